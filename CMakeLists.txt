@@ -89,6 +89,11 @@ if(METALLOID_WITH_LLVM)
   metalloid_precompile(metalloid clang ${frontend_sources})
   metalloid_precompile(metalloid llvm ${compiler_sources})
 endif()
+# These layers plan work for the devices. Plans are cached, so their speed matters little.
+file(GLOB planning_sources src/ops/*/*.cpp src/autograd/*.cpp src/fusion/*.cpp src/tune/*.cpp)
+set_source_files_properties(${planning_sources} PROPERTIES COMPILE_OPTIONS "${quick_to_build}")
+list(REMOVE_ITEM library_sources ${planning_sources})
+metalloid_precompile(metalloid planning ${planning_sources})
 metalloid_precompile(metalloid standard ${library_sources})
 
 if(metal_system_libraries)

@@ -11,9 +11,10 @@ set(package "${CMAKE_CURRENT_BINARY_DIR}/metalloid")
 set_target_properties(metalloid_python PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY "${package}")
 
 # With these links, build/python is a folder for PYTHONPATH.
-file(MAKE_DIRECTORY "${package}")
-file(GLOB modules CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" metalloid/*.py metalloid/*.pyi)
+file(GLOB_RECURSE modules CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" metalloid/*.py metalloid/*.pyi)
 foreach(module IN LISTS modules)
+  get_filename_component(folder "${module}" DIRECTORY)
+  file(MAKE_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}/${folder}")
   file(CREATE_LINK "${CMAKE_CURRENT_SOURCE_DIR}/${module}" "${CMAKE_CURRENT_BINARY_DIR}/${module}" SYMBOLIC)
 endforeach()
 

@@ -37,6 +37,9 @@ struct ProfileRecord {
   Size3 threadgroup = {0, 0, 0};
   /// Of a transfer.
   std::size_t bytes = 0;
+  /// Of a kernel or a transfer that is a step of an op.
+  std::string op = {};
+  std::string variant = {};
 };
 
 /// Reports the work that any thread queues while it exists, one record at a time.

@@ -7,6 +7,7 @@
 #include <list>
 #include <mutex>
 #include <set>
+#include <utility>
 #include <vector>
 
 namespace metalloid {
@@ -138,7 +139,24 @@ Reports& reports() {
   return *instance;
 }
 
+const OpLabel*& current_label() {
+  thread_local const OpLabel* label = nullptr;
+  return label;
+}
+
 }  // namespace
+
+OpLabel::OpLabel(std::string_view op, std::string_view variant)
+    : op_(op), variant_(variant), outer_(std::exchange(current_label(), this)) {}
+
+OpLabel::~OpLabel() { current_label() = outer_; }
+
+void OpLabel::apply(ProfileRecord& record) {
+  if (const OpLabel* label = current_label()) {
+    record.op = label->op_;
+    record.variant = label->variant_;
+  }
+}
 
 void report(ProfileRecord record, std::shared_ptr<Fence> start, std::shared_ptr<Fence> end) {
   reports().add({0, std::move(record), std::move(start), std::move(end)});

@@ -25,6 +25,22 @@ void deliver_reports();
 /// The same, but only once many are waiting.
 void deliver_backlog();
 
+/// While it exists, the work that its thread queues is reported as part of this op.
+class OpLabel {
+ public:
+  OpLabel(std::string_view op, std::string_view variant);
+  OpLabel(const OpLabel&) = delete;
+  OpLabel& operator=(const OpLabel&) = delete;
+  ~OpLabel();
+
+  static void apply(ProfileRecord& record);
+
+ private:
+  std::string_view op_;
+  std::string_view variant_;
+  const OpLabel* outer_;
+};
+
 /// Reports its own lifetime as a step of the compiler.
 class CompileSpan {
  public:

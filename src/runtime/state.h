@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtime/backend.h"
+#include "runtime/bad_indices.h"
 #include "runtime/launch_record.h"
 #include "runtime/library_part.h"
 #include "runtime/pool.h"
@@ -26,6 +27,7 @@ struct StreamState {
   /// Keeps other threads' work from between the two fences that time a piece of work.
   std::mutex timing;
   runtime::StreamLog log;
+  runtime::BadIndices bad_indices;
 };
 
 /// Never destroyed, so that handles in static storage and threads that are still running stay safe at exit.
@@ -111,6 +113,7 @@ struct GraphState {
   std::size_t size = 0;
   std::unique_ptr<runtime::Recording> recording;
   runtime::LoggingLaunches logging;
+  runtime::BadIndices bad_indices;
 };
 
 struct Access {
@@ -125,6 +128,11 @@ struct Access {
     Handle handle;
     handle.state_ = std::move(state);
     return handle;
+  }
+
+  template <typename Handle, typename State>
+  static Handle refer_to(State& state) {
+    return Handle(state);
   }
 
   /// Counts no references, as a device lives for ever.

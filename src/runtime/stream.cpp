@@ -21,6 +21,7 @@ void enqueue(StreamState& stream, const Work& work, const Describe& describe) {
   ProfileRecord record = describe();
   record.device = stream.device->info.id;
   record.track = stream.number;
+  runtime::OpLabel::apply(record);
 
   const std::scoped_lock lock(stream.timing);
   auto start = stream.queue->record();
@@ -136,6 +137,7 @@ void Stream::replay(const Graph& graph) const {
         }
       },
       [] { return ProfileRecord{.kind = ProfileRecord::Kind::graph, .name = "graph"}; });
+  if (const std::optional<Buffer> note = recorded.bad_indices.note_if_any()) stream.bad_indices.watch(*note);
 }
 
 void Stream::write(const Buffer& to, std::span<const std::byte> from) const {
@@ -150,6 +152,7 @@ void Stream::read(std::span<std::byte> to, const Buffer& from) const {
   transfer(stream, "read", to.size(), [&] { stream.queue->read(to, from); });
   if (to.empty() || runtime::is_profiling()) synchronize();
   deliver_log(stream, stream.log.queued());
+  stream.bad_indices.check(stream);
 }
 
 void Stream::copy(const Buffer& to, const Buffer& from) const {
@@ -196,6 +199,7 @@ void Stream::synchronize() const {
   Access::state(*this)->queue->synchronize();
   runtime::deliver_reports();
   deliver_log(*state_, state_->log.queued());
+  state_->bad_indices.check(*state_);
 }
 
 void Stream::set_log_handler(LogHandler handler) const { Access::state(*this)->log.set_handler(std::move(handler)); }

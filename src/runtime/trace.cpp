@@ -70,7 +70,7 @@ Json events_of(const std::vector<ProfileRecord>& records, std::chrono::steady_cl
     const double duration = Microseconds(record.duration).count();
     track.end = start + duration + 0.001;
     events.push_back({{"ph", "X"},
-                      {"name", record.name},
+                      {"name", record.op.empty() ? record.name : record.op + "/" + record.variant + ": " + record.name},
                       {"cat", kCategories.at(static_cast<std::size_t>(record.kind))},
                       {"pid", pid},
                       {"tid", track.id},

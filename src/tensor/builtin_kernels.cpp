@@ -7,6 +7,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <filesystem>
 #include <set>
 
 namespace metalloid {
@@ -32,7 +33,7 @@ void append(std::string& text, const std::string& path, std::set<std::string>& i
     rest.remove_prefix(std::min(line.size() + 1, rest.size()));
     if (line.starts_with(kInclude)) {
       const std::string_view name = line.substr(kInclude.size(), line.rfind('"') - kInclude.size());
-      append(text, path.substr(0, path.rfind('/') + 1).append(name), included);
+      append(text, (std::filesystem::path(path).parent_path() / name).lexically_normal().string(), included);
       mark(number + 1);
     } else {
       text.append(line == "#pragma once" ? "" : line).push_back('\n');

@@ -7,7 +7,7 @@
 
 namespace metalloid::tensor {
 
-/// These files as one text. Each `#include "NAME"` stands for a file of the same folder, which is put in once.
+/// These files as one text. Each `#include "NAME"` is relative to its own file, and is put in once.
 std::string builtin_text(std::span<const std::string_view> paths);
 
 }  // namespace metalloid::tensor

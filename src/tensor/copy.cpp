@@ -155,12 +155,12 @@ int known_stride(std::int64_t stride) { return std::abs(stride) <= 1 ? static_ca
 class Copier {
  public:
   /// With no `from`, it writes `value`.
-  Copier(const Tensor& to, const Tensor* from, Scalar value)
-      : stream_(to.stream()), device_(stream_.device()), to_(memory_of(to)), value_(value) {
-    const bool converts = from != nullptr && from->dtype() != to.dtype();
-    to_type_ = converts ? to.dtype() : word_for(to.dtype());
-    from_type_ = converts ? from->dtype() : to_type_;
-    if (from != nullptr) from_ = memory_of(*from);
+  Copier(const Recipient& recipient, const Elements& to, const Elements* from, Scalar value)
+      : recipient_(recipient), device_(recipient.device), to_(to.memory), value_(value) {
+    const bool converts = from != nullptr && from->layout.dtype != to.layout.dtype;
+    to_type_ = converts ? to.layout.dtype : word_for(to.layout.dtype);
+    from_type_ = converts ? from->layout.dtype : to_type_;
+    if (from != nullptr) from_ = from->memory;
   }
 
   void run(Region region) const {
@@ -181,15 +181,16 @@ class Copier {
   /// Leaves a dense range to the device's own copy or fill.
   bool transfer(const Region& region) const {
     const Axis& axis = region.axes.back();
-    if (region.axes.size() != 1 || axis.to_stride != 1 || from_type_ != to_type_) return false;
+    const Stream* stream = recipient_.stream;
+    if (stream == nullptr || region.axes.size() != 1 || axis.to_stride != 1 || from_type_ != to_type_) return false;
     const auto part = [&](const Buffer& buffer, std::int64_t first) {
       return buffer.slice(first * size_of(to_type_), axis.extent * size_of(to_type_));
     };
     const std::span<const std::byte> bytes = value_.bytes();
     if (from_ && axis.from_stride == 1) {
-      stream_.copy(part(to_, region.to), part(*from_, region.from));
+      stream->copy(part(to_, region.to), part(*from_, region.from));
     } else if (!from_ && std::ranges::count(bytes, bytes[0]) == std::ssize(bytes)) {
-      stream_.fill(part(to_, region.to), static_cast<std::uint8_t>(bytes[0]));
+      stream->fill(part(to_, region.to), static_cast<std::uint8_t>(bytes[0]));
     } else {
       return false;
     }
@@ -294,12 +295,12 @@ class Copier {
     } else {
       launch.threadgroups({divide_up(steps, kGroupThreads / choice.lanes)}, {kGroupThreads});
     }
-    stream_.dispatch(launch);
+    recipient_.add(launch);
   }
 
   bool is_cpu() const { return device_.info().backend == "cpu"; }
 
-  const Stream& stream_;
+  const Recipient& recipient_;
   Device device_;
   Buffer to_;
   std::optional<Buffer> from_;
@@ -310,14 +311,24 @@ class Copier {
 
 }  // namespace
 
+void copy_elements(const Recipient& recipient, const Elements& to, const Elements& from, const Strides& from_strides) {
+  if (to.memory.size() == 0) return;
+  Copier(recipient, to, &from, 0).run(simplify(to.layout, from_strides, -reach_of(from.layout).lowest));
+}
+
+void fill_elements(const Recipient& recipient, const Elements& to, Scalar value) {
+  if (to.memory.size() == 0) return;
+  Copier(recipient, to, nullptr, value.astype(to.layout.dtype))
+      .run(simplify(to.layout, Strides(to.layout.shape.size()), 0));
+}
+
 void copy_elements(const Tensor& to, const Tensor& from, const Strides& from_strides) {
-  if (to.size() == 0) return;
-  Copier(to, &from, 0).run(simplify(to.layout(), from_strides, -reach_of(from.layout()).lowest));
+  copy_elements({to.device(), &to.stream()}, {memory_of(to), to.layout()}, {memory_of(from), from.layout()},
+                from_strides);
 }
 
 void fill_elements(const Tensor& to, Scalar value) {
-  if (to.size() == 0) return;
-  Copier(to, nullptr, value.astype(to.dtype())).run(simplify(to.layout(), Strides(to.ndim()), 0));
+  fill_elements({to.device(), &to.stream()}, {memory_of(to), to.layout()}, value);
 }
 
 Tensor dense_copy(const Tensor& from, DType dtype, const Stream& stream) {

@@ -5,6 +5,30 @@
 
 namespace metalloid::tensor {
 
+/// Takes launches: a stream, or else a graph.
+struct Recipient {
+  Device device;
+  const Stream* stream = nullptr;
+  Graph* graph = nullptr;
+
+  void add(const Launch& launch) const {
+    if (stream != nullptr) {
+      stream->dispatch(launch);
+    } else {
+      graph->add(launch);
+    }
+  }
+};
+
+/// `memory` starts at the lowest element.
+struct Elements {
+  Buffer memory;
+  const Layout& layout;
+};
+
+void copy_elements(const Recipient& recipient, const Elements& to, const Elements& from, const Strides& from_strides);
+void fill_elements(const Recipient& recipient, const Elements& to, Scalar value);
+
 /// `from` is read with `from_strides`, in the shape of `to`, which it does not overlap.
 void copy_elements(const Tensor& to, const Tensor& from, const Strides& from_strides);
 

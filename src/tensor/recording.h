@@ -11,6 +11,9 @@
 
 namespace metalloid::tensor {
 
+/// src/ops/call.h defines it.
+struct OpCall;
+
 struct Operation {
   enum class Kind : std::uint8_t {
     /// The output shares the input's memory. Their layouts and offsets say how.
@@ -21,6 +24,7 @@ struct Operation {
     assignment,
     kernel,
     function,
+    op,
   };
 
   Kind kind;
@@ -30,6 +34,8 @@ struct Operation {
   std::span<const Tensor> outputs;
   /// For `Kind::function`. What its forward did is not reported.
   const CustomFunction* function = nullptr;
+  /// For `Kind::op`.
+  const OpCall* call = nullptr;
 };
 
 /// While it exists, it is told of each operation that its thread has queued. Only the newest is, and not of those

@@ -1,0 +1,4 @@
+// The same headers, for sources of another optimisation level.
+#pragma once
+
+#include "standard.h"

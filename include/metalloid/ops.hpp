@@ -1,0 +1,4 @@
+// The built-in ops, with PyTorch's names and meaning. <metalloid/metalloid.hpp> leaves them out.
+#pragma once
+
+#include <metalloid/op.hpp>

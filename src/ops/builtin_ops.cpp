@@ -1,0 +1,51 @@
+#include "ops/builtin_ops.h"
+
+namespace metalloid::ops {
+
+// Each is defined in its family's folder.
+// elementwise/
+
+// reduce/
+
+// norm/
+
+// pool/
+
+// layout/
+
+// quantize/
+
+// matmul/
+
+// conv/
+
+// linalg/
+
+// backward/
+
+Definitions builtin_ops() {
+  Definitions ops;
+  // elementwise/
+
+  // reduce/
+
+  // norm/
+
+  // pool/
+
+  // layout/
+
+  // quantize/
+
+  // matmul/
+
+  // conv/
+
+  // linalg/
+
+  // backward/
+
+  return ops;
+}
+
+}  // namespace metalloid::ops

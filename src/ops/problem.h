@@ -1,0 +1,14 @@
+#pragma once
+
+#include "ops/registry.h"
+
+namespace metalloid::ops {
+
+/// Checks a call against the op's definition, fills in what it left out, and infers its outputs.
+OpProblem describe(const detail::OpState& op, const Device& device, std::vector<OpInputLayout> inputs,
+                   const Attributes& attributes, const OpOptions& options);
+
+/// The declared input that a call's input stands for.
+const OpDefinition::Input& declared_input(const OpDefinition& definition, std::size_t index);
+
+}  // namespace metalloid::ops
