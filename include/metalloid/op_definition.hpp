@@ -35,6 +35,8 @@ struct METALLOID_API OpProblem {
   std::vector<Layout> outputs;
   bool half_precision = false;
   bool software_float64 = false;
+  /// Whether to shape the launch for a GPU. With the setting "gpu", the CPU and the checker run that form too.
+  bool for_gpu = false;
 
   /// An input that is an array.
   const Layout& input(std::size_t index) const;

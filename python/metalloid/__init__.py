@@ -1,6 +1,6 @@
 """Write a Metal kernel once; run and check it on an Apple GPU, an NVIDIA GPU or a CPU."""
 
-from . import mlx
+from . import mlx, ops
 from ._arrays import full, tensor, zeros
 from ._check import check
 from ._core import (
@@ -31,6 +31,7 @@ from ._errors import (
     RangeError,
 )
 from ._files import load, load_safetensors, save
+from ._profile import ProfileRecord, profile
 from ._shader import ShaderLibrary, compile_shader
 
 bool_ = DType.bool_
@@ -55,4 +56,5 @@ __all__ = [
     "custom_function", "devices", "empty", "float16", "float32", "float64", "from_dlpack", "full", "int8", "int16",
     "int32", "int64", "load", "load_safetensors", "metal_kernel", "mlx", "save", "synchronize", "tensor", "uint8",
     "uint16", "uint32", "uint64", "zeros",
+    "ProfileRecord", "ops", "profile",
 ]  # fmt: skip

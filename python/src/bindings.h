@@ -17,6 +17,12 @@ void bind_files(nb::module_& module);
 void bind_metal_kernel(nb::module_& module);
 void bind_shader(nb::module_& module);
 void bind_checking(nb::module_& module);
+void bind_ops(nb::module_& module);
+void bind_op_definitions(nb::module_& module);
+void bind_profiler(nb::module_& module);
+void bind_gradients(nb::module_& module);
+void bind_fusion(nb::module_& module);
+void bind_tuning(nb::module_& module);
 
 /// An attribute of one of the package's own modules, such as "_arrays". It is never released.
 nb::handle from_package(const char* module, const char* name);

@@ -1,3 +1,4 @@
+#include "op_arguments.h"
 #include "ordering.h"
 
 #include <nanobind/stl/string.h>
@@ -8,14 +9,6 @@ namespace metalloid::python {
 namespace {
 
 using namespace nb::literals;
-
-nb::tuple to_tuple(const std::vector<std::int64_t>& numbers) {
-  nb::tuple tuple = nb::steal<nb::tuple>(PyTuple_New(static_cast<Py_ssize_t>(numbers.size())));
-  for (std::size_t i = 0; i < numbers.size(); ++i) {
-    PyTuple_SetItem(tuple.ptr(), static_cast<Py_ssize_t>(i), PyLong_FromLongLong(numbers[i]));
-  }
-  return tuple;
-}
 
 /// `f(2, 3)` and `f((2, 3))` mean the same.
 std::vector<std::int64_t> spread(const nb::args& arguments, const Name& name) {

@@ -19,7 +19,6 @@ using ops::refuse;
 namespace {
 
 constexpr int kMaxCallDepth = 16;
-constexpr std::string_view kWideSetting = "wide";
 
 std::size_t span_bytes(const Layout& layout) {
   if (ops::product(layout.shape) == 0) return 0;
@@ -268,8 +267,8 @@ ops::Plan ops::make_plan(const detail::OpState& op, OpProblem problem, const OpO
                          const Alignments& alignments) {
   const auto plan = std::make_shared<OpPlanState>(OpPlanState{&op, std::move(problem), options});
   plan->options.stream = {};
-  const auto wide = options.settings.find(kWideSetting);
-  PlannerState state{*plan, plan->problem, 0, wide != options.settings.end() && wide->second != 0};
+
+  PlannerState state{*plan, plan->problem, 0, is_set(options, kWideSetting)};
 
   std::size_t slots = 0;
   const auto add_slot = [&](const Layout& layout, std::vector<std::size_t>& sizes) {
@@ -285,7 +284,8 @@ ops::Plan ops::make_plan(const detail::OpState& op, OpProblem problem, const OpO
   plan->variant = state.run(op, options.variant);
 
   for (const auto& given : options.settings) {
-    if (given.first == kWideSetting || plan->settings.contains(given.first) || plan->steps.empty()) continue;
+    const bool is_universal = given.first == kWideSetting || given.first == kGpuSetting;
+    if (is_universal || plan->settings.contains(given.first) || plan->steps.empty()) continue;
     std::vector<std::string_view> known;
     for (const auto& setting : plan->settings) known.push_back(setting.first);
     refuse(plan->problem, "the variant '{}' has no setting '{}' for this call; it has [{}]", plan->variant, given.first,

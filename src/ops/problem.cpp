@@ -115,6 +115,11 @@ const OpDefinition::Input& ops::declared_input(const OpDefinition& definition, s
   return definition.inputs.at(std::min(index, definition.inputs.size() - 1));
 }
 
+bool ops::is_set(const OpOptions& options, std::string_view setting) {
+  const auto found = options.settings.find(setting);
+  return found != options.settings.end() && found->second != 0;
+}
+
 OpProblem ops::describe(const detail::OpState& op, const Device& device, std::vector<OpInputLayout> inputs,
                         const Attributes& attributes, const OpOptions& options) {
   const OpDefinition& definition = op.definition;
@@ -124,7 +129,8 @@ OpProblem ops::describe(const detail::OpState& op, const Device& device, std::ve
                     .attributes = {},
                     .outputs = {},
                     .half_precision = options.half_precision,
-                    .software_float64 = options.software_float64 || device.info().backend == "metal"};
+                    .software_float64 = options.software_float64 || device.info().backend == "metal",
+                    .for_gpu = device.info().backend != "cpu" || is_set(options, kGpuSetting)};
   check_inputs(definition, problem);
   add_attributes(definition, attributes, problem);
   problem.outputs = definition.infer(problem);

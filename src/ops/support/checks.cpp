@@ -90,8 +90,9 @@ std::int64_t product(const Shape& shape, std::size_t first, std::size_t last) {
 
 std::int64_t compute_units(const OpProblem& problem) {
   constexpr std::int64_t kUsualAppleCores = 32;
-  const std::uint32_t units = problem.device.info().compute_units;
-  return units != 0 ? units : kUsualAppleCores;
+  const DeviceInfo& info = problem.device.info();
+  const bool stands_in = problem.for_gpu && info.backend == "cpu";
+  return info.compute_units == 0 || stands_in ? kUsualAppleCores : info.compute_units;
 }
 
 }  // namespace metalloid::ops

@@ -44,8 +44,8 @@ Shape broadcast_shapes(const OpProblem& problem, const Shape& a, const Shape& b)
 /// The product of the extents from `first` up to `last`.
 std::int64_t product(const Shape& shape, std::size_t first = 0, std::size_t last = tensor::kMaxRank);
 
-inline bool on_cpu(const OpProblem& problem) { return problem.device.info().backend == "cpu"; }
-inline bool on_gpu(const OpProblem& problem) { return !on_cpu(problem); }
+inline bool on_cpu(const OpProblem& problem) { return !problem.for_gpu; }
+inline bool on_gpu(const OpProblem& problem) { return problem.for_gpu; }
 
 /// Cores or multiprocessors, or a guess where the device does not tell.
 std::int64_t compute_units(const OpProblem& problem);

@@ -1,0 +1,12 @@
+from pathlib import Path
+
+import harness
+import pytest
+
+
+def test_every_variant_has_been_compared_and_checked(request):
+    ran = {item.path for item in request.session.items}
+    is_whole = ran >= set(Path(__file__).parent.glob("test_*.py")) and not request.config.option.keyword
+    if not is_whole or hasattr(request.config, "workerinput"):
+        pytest.skip("it needs all of the ops' tests to run in one process")
+    assert sorted(harness.builtin_variants() - harness.checked_variants) == []
