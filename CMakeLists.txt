@@ -74,11 +74,11 @@ target_compile_features(metalloid PUBLIC cxx_std_20)
 target_link_libraries(metalloid PRIVATE $<TARGET_NAME_IF_EXISTS:metalloid_llvm> "${METALLOID_ZSTD}" fmt::fmt-header-only
                                         nlohmann_json::nlohmann_json Threads::Threads ZLIB::ZLIB ${CMAKE_DL_LIBS})
 metalloid_embed(metalloid builtin_kernel_files "${PROJECT_SOURCE_DIR}/kernels")
+metalloid_embed(metalloid msl_headers "${PROJECT_SOURCE_DIR}/msl")
 metalloid_seal(metalloid)
 set_source_files_properties(src/core/version.cpp PROPERTIES COMPILE_DEFINITIONS METALLOID_VERSION="${PROJECT_VERSION}")
 
 if(METALLOID_WITH_LLVM)
-  metalloid_embed(metalloid msl_headers "${PROJECT_SOURCE_DIR}/msl")
   # The compiler spends its time inside LLVM, which is already built.
   file(GLOB_RECURSE compiler_sources src/compiler/*.cpp)
   set_source_files_properties(${compiler_sources} PROPERTIES COMPILE_OPTIONS "${quick_to_build}")

@@ -20,8 +20,27 @@ using namespace metal;
 #define FLOAT64 0
 #endif
 
+// REAL_CONSTANT(T, 0.1) is a decimal literal with as many of its digits as T can hold.
+#if FLOAT64 == 0
+template <typename Type>
+constexpr constant bool is_real64_v = false;
+#define REAL_CONSTANT(type, literal) type(literal)
+#else
+#include <metalloid/float64.h>
 #if FLOAT64 == 1
 using Real64 = double;
+#define REAL_CONSTANT(type, literal) type(literal##L)
+
+// The standard library leaves these out.
+inline double simd_sum(double x) { return metalloid::binary64::combine_lanes<metalloid::binary64::Combiner::sum>(x); }
+inline double simd_min(double x) { return metalloid::binary64::combine_lanes<metalloid::binary64::Combiner::min>(x); }
+inline double simd_max(double x) { return metalloid::binary64::combine_lanes<metalloid::binary64::Combiner::max>(x); }
+#else
+using Real64 = metalloid::float64;
+#define REAL_CONSTANT(type, literal) type(literal##_f64)
+#endif
+template <typename Type>
+constexpr constant bool is_real64_v = is_same_v<Type, Real64>;
 #endif
 
 // Without WIDE, every operand has fewer than 2^30 elements, and so has the grid.

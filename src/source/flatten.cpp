@@ -1,5 +1,6 @@
 #include "source/flatten.h"
 
+#include "core/embedded.h"
 #include "source/directives.h"
 
 #include <metalloid/error.hpp>
@@ -23,6 +24,8 @@ constexpr std::size_t kMaxIncludeDepth = 200;
 /// How often a header with no guard may be open at once. Only its conditions end such a cycle.
 constexpr int kMaxSelfInclusion = 4;
 constexpr int kMaxMacroHops = 16;
+/// How the names start of the headers in msl/ that any compiler can take, and that only ours has.
+constexpr std::string_view kPortableHeaders = "metalloid/float64";
 
 bool opens_conditional(const Directive& directive) {
   return directive.name == "if" || directive.name == "ifdef" || directive.name == "ifndef";
@@ -96,6 +99,7 @@ struct Header {
   std::string path;
   /// The folder of the include path at which `#include_next` goes on.
   std::size_t next_folder = 0;
+  bool is_ours = false;
 };
 
 struct HeaderName {
@@ -144,7 +148,7 @@ class Flattener {
     std::size_t outer_branches = 0;
   };
 
-  File& file_at(const std::string& path, const std::string& text) {
+  File& file_at(const std::string& path, std::string_view text) {
     std::error_code ignored;
     const std::string identity = fs::weakly_canonical(fs::absolute(path, ignored), ignored).string();
     const auto [entry, is_new] = files_.try_emplace(identity.empty() ? path : identity);
@@ -188,7 +192,14 @@ class Flattener {
     for (std::size_t i = is_next ? includer.next_folder : 0; !found && i < folders_.size(); ++i) {
       found = look_in(folders_[i], i + 1);
     }
-    return found;
+    return found ? found : find_portable(name.name);
+  }
+
+  std::optional<Header> find_portable(const std::string& name) {
+    const auto headers = msl_headers();
+    const auto header = std::ranges::find(headers, name, &EmbeddedFile::path);
+    if (!name.starts_with(kPortableHeaders) || header == headers.end()) return std::nullopt;
+    return Header{&file_at("<" + name + ">", header->text), name, folders_.size(), true};
   }
 
   bool has_working_guard(const File& file) { return !file.guard.empty() && !macros_[file.guard].was_undefined; }
@@ -272,6 +283,9 @@ class Flattener {
     std::string close = is_import ? fmt::format("#define __metalloid_once_{}", file.number) : "";
     if (was_entered(file) && (is_import || file.is_once || has_working_guard(file))) return close;
 
+    // Our compiler takes its own copy, which the user's macros and math mode do not reach.
+    const bool has_alternative = header->is_ours && !includer.header.is_ours;
+    if (has_alternative) write(fmt::format("#ifdef __METALLOID__\n#include <{}>\n#else\n", header->path));
     const bool is_wrapped = file.may_be_once;
     if (is_wrapped) write(fmt::format("#ifndef __metalloid_{}_{}\n", is_import ? "seen" : "once", file.number));
     write(fmt::format("#define __metalloid_seen_{}\n", file.number));
@@ -288,6 +302,7 @@ class Flattener {
       if (is_inner) branches_.pop_back();
     }
     if (is_wrapped) write("#endif\n");
+    if (has_alternative) write("#endif\n");
     if (is_import) write(close + "\n");
     write_marker(includer);
     return std::nullopt;

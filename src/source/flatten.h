@@ -8,8 +8,8 @@
 
 namespace metalloid {
 
-/// The main text with the user's headers written into it, so that any MSL compiler can take it with no files and no
-/// include path. It still needs the macros of `options`. Throws CompileError if it would pass 64 MiB.
+/// The main text with the user's headers and <metalloid/float64.h> written into it, so that any MSL compiler can take
+/// it with no files and no include path. It still needs the macros of `options`. Throws CompileError past 64 MiB.
 ///
 /// No condition is evaluated, as another compiler may decide it otherwise: every branch keeps its includes, and
 /// `#pragma once` becomes a guard. `#line` keeps the places of diagnostics. A header that is not found is left to the

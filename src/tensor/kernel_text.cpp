@@ -173,11 +173,15 @@ class Writer {
   bool is_portable() const { return definition_.options.dialect == Dialect::portable; }
 
   std::string_view checked_type(std::string_view role, std::string_view name, DType dtype) {
-    if (dtype == DType::float64 && is_portable()) {
-      refuse(fmt::format("{} '{}' is float64, but Metal has no double: convert it to float32", role, name));
+    const bool is_software = dtype == DType::float64 && is_portable();
+    if (is_software && !occurs(definition_.header, "metalloid/float64.h")) {
+      refuse(
+          fmt::format("{} '{}' is float64, but Metal has no double: convert it to float32, or put "
+                      "#include <metalloid/float64.h> in the header",
+                      role, name));
     }
     entry_.append("_").append(type_name(dtype));
-    return type_name(dtype);
+    return is_software ? "metalloid::float64" : type_name(dtype);
   }
 
   void add_buffer(std::string declaration) {
@@ -237,7 +241,8 @@ class Writer {
       add_buffer(fmt::format("device {}* {}", type, name));
       return;
     }
-    const bool has_atomic = size_of(dtype) >= 4 ? dtype <= DType::float64 : dtype == DType::boolean;
+    const bool has_atomic =
+        size_of(dtype) >= 4 ? dtype <= (is_portable() ? DType::float32 : DType::float64) : dtype == DType::boolean;
     if (!has_atomic) {
       refuse(fmt::format("output '{}' is {}, but with atomic_outputs it must be float32, int32, uint32, uint64 or bool",
                          name, to_string(dtype)));

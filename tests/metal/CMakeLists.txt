@@ -17,7 +17,7 @@ metalloid_seal(metal_double "${CMAKE_CURRENT_SOURCE_DIR}/double/exports.map")
 
 # The two libraries of a Mac.
 metalloid_test_variant(metalloid_metal_full "${folder}/full" "no_metal" $<TARGET_OBJECTS:metalloid_metal>)
-metalloid_test_variant(metalloid_metal_alone "${folder}/alone" "no_metal|msl_headers|${needs_llvm}"
+metalloid_test_variant(metalloid_metal_alone "${folder}/alone" "no_metal|${needs_llvm}"
                        $<TARGET_OBJECTS:metalloid_metal> "${PROJECT_SOURCE_DIR}/src/backends/no_llvm.cpp")
 target_link_libraries(metalloid_metal_full PRIVATE metal_double metalloid_llvm)
 target_link_libraries(metalloid_metal_alone PRIVATE metal_double)
