@@ -13,3 +13,6 @@ target_link_libraries(metalloid_hello PRIVATE metalloid::metalloid)
 
 add_executable(metalloid_custom_kernel custom_kernel.cpp)
 target_link_libraries(metalloid_custom_kernel PRIVATE metalloid::metalloid)
+
+add_executable(metalloid_new_op new_op.cpp)
+target_link_libraries(metalloid_new_op PRIVATE metalloid::metalloid)

@@ -165,6 +165,7 @@ void bind_devices(nb::module_& module) {
       .def_prop_ro("backend", [](const Device& self) { return self.info().backend; })
       .def_prop_ro("name", [](const Device& self) { return self.info().name; })
       .def_prop_ro("architecture", [](const Device& self) { return self.info().architecture; })
+      .def_prop_ro("compute_units", [](const Device& self) { return self.info().compute_units; })
       .def_prop_ro("memory", [](const Device& self) { return self.info().memory; })
       .def_prop_ro("memory_in_use",
                    [](const Device& self) {

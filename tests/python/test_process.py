@@ -27,6 +27,12 @@ def test_the_manuals_examples(python, root, library):
         assert python("-c", example).splitlines() == re.findall(r"print\(.*\)  # (.*)", example)
 
 
+def test_the_examples_of_ops(python, root):
+    guide = "".join(blocks(root / "docs/adding-an-op.md"))
+    for example in [*blocks(root / "docs/ops.md"), guide]:
+        assert python("-c", example).splitlines() == re.findall(r"print\(.*\)  # (.*)", example)
+
+
 def test_the_stubs_name_what_the_extension_has():
     def public(names):
         return {name for name in names if not name.startswith("_")}
