@@ -135,7 +135,9 @@ def run_suite(suite: str, arguments: argparse.Namespace) -> list[Row]:
             continue
         row = measure(case, arguments.device, getattr(torch, arguments.dtype))
         rate = row.moved_bytes / row.seconds
-        line = f"{row.name:48} {row.seconds * 1e6:9.1f} {row.peer_seconds * 1e6:9.1f} {row.speed:6.2f}x {rate / 1e9:7.1f}"
+        line = (
+            f"{row.name:48} {row.seconds * 1e6:9.1f} {row.peer_seconds * 1e6:9.1f} {row.speed:6.2f}x {rate / 1e9:7.1f}"
+        )
         if arguments.device != "cpu":
             line += f" {rate / arguments.roof:6.0%}"
         print(line if row.is_right else f"{line}  WRONG", flush=True)

@@ -179,14 +179,12 @@ std::int64_t Planner::setting(std::string_view name, std::int64_t suggested, std
 Operand Planner::input(std::size_t index) {
   problem().input(index);
   std::optional<Operand>& operand = state_->inputs[index];
-  // NOLINTBEGIN(bugprone-unchecked-optional-access): the input is an array
   if (std::ranges::any_of(operand->strides(), [](std::int64_t stride) { return stride < 0; })) {
     const Operand forward = scratch(operand->shape(), operand->dtype());
     copy(forward, *operand);
     operand = forward;
   }
   return *operand;
-  // NOLINTEND(bugprone-unchecked-optional-access)
 }
 
 Operand Planner::output(std::size_t index) {

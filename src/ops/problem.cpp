@@ -56,6 +56,7 @@ void add_attributes(const OpDefinition& definition, const Attributes& given, OpP
   for (const auto& entry : given) {
     if (definition.attributes.contains(entry.first)) continue;
     std::vector<std::string_view> known;
+    known.reserve(definition.attributes.size());
     for (const auto& declared : definition.attributes) known.push_back(declared.first);
     refuse(problem, "there is no attribute '{}'; it has [{}]", entry.first, fmt::join(known, ", "));
   }

@@ -47,7 +47,7 @@ const Pipeline& SharedKernel::pipeline() {
       is_compiled_.store(true, std::memory_order_release);
     }
   }
-  return *pipeline_;  // NOLINT(bugprone-unchecked-optional-access): the flag follows it
+  return *pipeline_;
 }
 
 }  // namespace metalloid::ops

@@ -28,7 +28,7 @@ Tensor load_npy(const std::filesystem::path& path, const StreamOrDevice& where) 
   const Stream stream = tensor::stream_or_best(where);
   std::optional<Tensor> result;
   tensor::read_file(path, [&](std::istream& file) { result = read_tensor(file, stream); });
-  return *result;  // NOLINT(bugprone-unchecked-optional-access): it is set, or something was thrown
+  return *result;
 }
 
 NamedTensors load_npz(const std::filesystem::path& path, const StreamOrDevice& where) {

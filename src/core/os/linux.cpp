@@ -17,7 +17,7 @@
 #include <span>
 
 // The linker defines it as this library's own ELF header.
-// NOLINTNEXTLINE(bugprone-reserved-identifier)
+// NOLINTNEXTLINE(clang-diagnostic-reserved-*)
 extern "C" __attribute__((visibility("hidden"))) const ElfW(Ehdr) __ehdr_start;
 
 namespace metalloid::os {

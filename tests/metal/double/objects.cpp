@@ -161,7 +161,7 @@ control::Settings& control::settings() {
   return settings;
 }
 
-// NOLINTBEGIN(bugprone-reserved-identifier): the names are Apple's
+// NOLINTBEGIN(clang-diagnostic-reserved-*): the names are Apple's
 #pragma GCC visibility push(default)
 extern "C" {
 
@@ -202,7 +202,7 @@ __attribute__((used, visibility("hidden"))) Method metal_double_find_method(cons
 
 }  // extern "C"
 #pragma GCC visibility pop
-// NOLINTEND(bugprone-reserved-identifier)
+// NOLINTEND(clang-diagnostic-reserved-*)
 
 }  // namespace metal_double
 
