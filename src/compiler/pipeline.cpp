@@ -76,6 +76,7 @@ Code lower_for_nvidia(Passes& passes, Function& neutral, const KernelInfo& info,
   passes.run("lower_matrices", [&] { lane_map = nvptx::lower_matrices(kernel, target.capability); });
   passes.run_llvm("infer-spaces,instsimplify,adce");
   passes.run("combine_neighbours", [&] { nvptx::combine_neighbours(kernel); });
+  passes.run("load_bytes_as_words", [&] { nvptx::load_bytes_as_words(kernel); });
   passes.run_llvm("dce");
   passes.run("hoist_loads", [&] { nvptx::hoist_loads(kernel); });
   passes.run("align_accesses", [&] { nvptx::align_accesses(kernel, variant); });

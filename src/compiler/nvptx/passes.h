@@ -26,6 +26,7 @@ void flatten_device_pointers(llvm::Function& kernel);
 void drop_idle_barriers(llvm::Function& kernel);
 LaneMap lower_matrices(llvm::Function& kernel, unsigned capability);
 void combine_neighbours(llvm::Function& kernel);
+void load_bytes_as_words(llvm::Function& kernel);
 void hoist_loads(llvm::Function& kernel);
 void align_accesses(llvm::Function& kernel, const Variant& variant);
 void deal_out_copies(llvm::Function& kernel, LaneMap map);

@@ -181,8 +181,8 @@ def compare(ours, theirs, *args, device, checked=False, thorough=False, ulps=8, 
     """Calls both with these arguments, which hold PyTorch's tensors on the CPU. See `assert_close` for the bound.
 
     `theirs` runs once for the results' types, and again in float64 for their values, unless `upcast` is false.
-    `checked` adds, on the CPU, each variant's form for a GPU, and the checker on both forms. `thorough` also adds 64-bit
-    indices and other values of each setting. Each of those is a kernel to compile, so keep them to small, telling cases.
+    `checked` adds, on the CPU, each variant's form for a GPU, and the checker on both forms. `thorough` also adds
+    64-bit indices and other values of each setting. Each of those is a kernel to compile, so keep such cases few.
     """
     exact = typed = _as_list(theirs(*args, **kwargs))
     if upcast:
