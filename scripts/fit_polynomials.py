@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Prints the coefficients of the polynomials in msl/metalloid/math/, lowest power first.
+"""Prints the coefficients of the polynomials in msl/metalloid/math/ and kernels/elementwise/, lowest power first.
 
 Each fit minimises the largest relative error of the function that it serves (Lawson's reweighted least squares).
 Coefficients are rounded to float one at a time, and the rest are fitted again to absorb that rounding.
@@ -26,6 +26,11 @@ class Fit:
     high: float
 
 
+def scaled_normal_tail(t: float) -> float:
+    a = (1 / t - 1) / 0.3
+    return math.erfc(a / math.sqrt(2)) * math.exp(a * a / 2) / 2
+
+
 FITS = [
     Fit("exp2", lambda x: 2**x, lambda _: 1, 1, 1, 6, -0.501, 0.501),
     Fit("log1p", math.log1p, lambda x: x, 2, 1, 8, math.sqrt(0.5) - 1, math.sqrt(2) - 1),
@@ -36,6 +41,9 @@ FITS = [
     Fit("atan", math.atan, lambda x: x, 3, 2, 8, 0, 1),
     Fit("sinh", math.sinh, lambda x: x, 3, 2, 4, 0, 1),
     Fit("tanh", math.tanh, lambda x: x, 3, 2, 5, 0, 0.625),
+    Fit("normal tail", scaled_normal_tail, lambda _: 0, 1, 1, 8, 1 / (1 + 0.3 * 14.5), 1),
+    Fit("erf", math.erf, lambda x: x, 1, 2, 6, 0, 0.9),
+    Fit("expm1", math.expm1, lambda x: x, 2, 1, 6, -0.7, 0.7),
 ]
 
 

@@ -2,3 +2,4 @@
 #pragma once
 
 #include <metalloid/op.hpp>
+#include <metalloid/ops/elementwise.hpp>

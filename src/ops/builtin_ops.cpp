@@ -4,6 +4,7 @@ namespace metalloid::ops {
 
 // Each is defined in its family's folder.
 // elementwise/
+void add_elementwise_ops(Definitions& ops);
 
 // reduce/
 
@@ -26,6 +27,7 @@ namespace metalloid::ops {
 Definitions builtin_ops() {
   Definitions ops;
   // elementwise/
+  add_elementwise_ops(ops);
 
   // reduce/
 

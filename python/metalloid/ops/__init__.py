@@ -7,6 +7,15 @@ from ._registry import names, plan, register_op, register_variant, variants
 
 # isort: split
 # elementwise
+from . import _operators
+from ._elementwise import (
+    abs, absolute, add, axpy, bitwise_and, bitwise_not, bitwise_or, bitwise_xor, cast, ceil, clamp, clamp_max,
+    clamp_min, clip, cos, div, divide, elu, eq, erf, exp, expm1, floor, floor_divide, ge, gelu, greater,
+    greater_equal, gt, hardswish, isnan, le, leaky_relu, less, less_equal, log, log1p, logical_and, logical_not,
+    logical_or, lt, maximum, minimum, mish, mul, multiply, ne, neg, negative, not_equal, pow, prelu, reciprocal, relu,
+    relu6, remainder, round, rsqrt, selu, sigmoid, sign, silu, sin, sqrt, square, sub, subtract, tanh, true_divide,
+    where,
+)  # fmt: skip
 
 # reduce
 
