@@ -44,21 +44,21 @@ kernel void elementwise(const device A* a_array, const device B* b_array, const 
     Values<C> c;
     Values<D> d;
     // One branch for all the arrays keeps their loads in flight together.
-    if (share.is_pack) {
-      a = load_pack<0, A_ACCESS>(a_array, walk, share.first);
-      b = load_pack<1, B_ACCESS>(b_array, walk, share.first);
-      c = load_pack<2, C_ACCESS>(c_array, walk, share.first);
-      d = load_pack<3, D_ACCESS>(d_array, walk, share.first);
+    if (share.is_run) {
+      a = load_run<0, A_ACCESS>(a_array, walk, share);
+      b = load_run<1, B_ACCESS>(b_array, walk, share);
+      c = load_run<2, C_ACCESS>(c_array, walk, share);
+      d = load_run<3, D_ACCESS>(d_array, walk, share);
     } else {
-      a = load_spread<0, A_ACCESS>(a_array, walk, share.first);
-      b = load_spread<1, B_ACCESS>(b_array, walk, share.first);
-      c = load_spread<2, C_ACCESS>(c_array, walk, share.first);
-      d = load_spread<3, D_ACCESS>(d_array, walk, share.first);
+      a = load_each<0, A_ACCESS>(a_array, walk, share);
+      b = load_each<1, B_ACCESS>(b_array, walk, share);
+      c = load_each<2, C_ACCESS>(c_array, walk, share);
+      d = load_each<3, D_ACCESS>(d_array, walk, share);
     }
 
     Values<OUT> results;
 #pragma unroll
     for (int i = 0; i < WIDTH; ++i) results.at[i] = compute(a.at[i], b.at[i], c.at[i], d.at[i], numbers.values);
-    store(output, walk, share, results);
+    store(output, share, results);
   }
 }

@@ -3,42 +3,31 @@
 
 #include "walk.h"
 
-// A thread's part of a tile: one pack if that is possible, and else every THREADS-th element. Either way, a SIMD
-// group's accesses are neighbours.
-struct Share {
-  Index first;
-  bool is_pack;
-};
-
 inline Index tile_start(uint3 group, int step) { return ((flat_group(group) * STEPS) + step) * (THREADS * WIDTH); }
 
-inline Share share_of(constant Walk& walk, Index start, uint thread_index) {
-  const bool is_pack = WIDTH > 1 && walk.has_packs != 0 && start + (THREADS * WIDTH) <= Index(walk.size);
-  return {start + (Index(thread_index) * (is_pack ? WIDTH : 1)), is_pack};
-}
-
-// Past the end, it reads the last element again, so that no load waits for a branch.
-template <int Array, Access How, typename T>
-Values<T> load_spread(const device T* array, constant Walk& walk, Index first) {
-  Values<T> values;
-#pragma unroll
-  for (int i = 0; i < WIDTH; ++i) {
-    values.at[i] = load_one<Array, How>(array, walk, min(first + (i * THREADS), Index(walk.size) - 1));
-  }
-  return values;
+// A thread takes one pack if it can, and else every THREADS-th element. Either way, lanes access neighbours.
+inline Share share_of(constant Walk& walk, Index start, Index thread_index) {
+  const Index size = Index(walk.size);
+  const bool is_run = ON_CPU ? fits_in_row(walk, start, size) : walk.has_packs && start + (THREADS * WIDTH) <= size;
+  return {start + thread_index, THREADS, size, is_run, ON_CPU ? start : start + (thread_index * WIDTH), thread_index};
 }
 
 template <typename T>
-void store(device T* array, constant Walk& walk, Share share, Values<T> values) {
-  if (share.is_pack) {
+void store(device T* array, Share share, Values<T> values) {
+  if (share.is_run && !ON_CPU) {
     Pack<T, WIDTH> pack;
 #pragma unroll
     for (int i = 0; i < WIDTH; ++i) pack.elements[i] = values.at[i];
-    *reinterpret_cast<device Pack<T, WIDTH>*>(array + share.first) = pack;
-  } else {
+    *reinterpret_cast<device Pack<T, WIDTH>*>(array + share.run) = pack;
+    return;
+  }
 #pragma unroll
-    for (int i = 0; i < WIDTH; ++i) {
-      if (share.first + (i * THREADS) < Index(walk.size)) array[share.first + (i * THREADS)] = values.at[i];
+  for (int i = 0; i < WIDTH; ++i) {
+    const Index index = share.first + (i * share.step);
+    if (share.is_run) {
+      (array + share.run)[share.lane + (i * THREADS)] = values.at[i];
+    } else if (index < share.limit) {
+      array[index] = values.at[i];
     }
   }
 }

@@ -30,6 +30,22 @@ struct Walk {
   Axis axes[RANK];
 };
 
+// No size is negative. Without `abs`, NVIDIA would get new code whenever other sizes were multiples of 16.
+inline Index any_size(long size) { return abs(Index(size)); }
+
+// Returns the position along an axis, and leaves that along all the outer ones in `index`.
+inline Index take_position(thread Index& index, constant Divisor& extent) {
+  const Index whole = index;
+  index =
+      WIDE ? whole / Index(extent.value) : Index((mulhi(uint(whole), extent.multiplier) + uint(whole)) >> extent.shift);
+  return whole - (index * any_size(extent.value));
+}
+
+template <int Array, Access How>
+Index inner_stride(constant Walk& walk) {
+  return How == kStrided ? any_size(walk.axes[0].strides[Array]) : Index(How == kFlat || How == kRow);
+}
+
 template <int Array, Access How>
 Index offset_of(constant Walk& walk, Index index) {
   if (How == kSingle) return 0;
@@ -37,11 +53,30 @@ Index offset_of(constant Walk& walk, Index index) {
   Index offset = 0;
 #pragma unroll
   for (int axis = 0; axis < RANK; ++axis) {
-    const Index position = axis == RANK - 1 ? index : split_off(index, walk.axes[axis].extent);
-    const bool is_known = axis == 0 && How != kStrided;
-    offset += position * (is_known ? Index(How == kRow) : Index(walk.axes[axis].strides[Array]));
+    const Index position = axis == RANK - 1 ? index : take_position(index, walk.axes[axis].extent);
+    offset += position * (axis == 0 ? inner_stride<Array, How>(walk) : any_size(walk.axes[axis].strides[Array]));
   }
   return offset;
+}
+
+// A thread's WIDTH elements have the indices first, first + step and so on, if those are below `limit`.
+//
+// It is quickest if all of them exist, and are part of a run along the innermost axis that begins at `run`. On a GPU
+// the run is the thread's own pack. On the CPU it is the whole threadgroup's, and the thread starts at `lane` in it.
+struct Share {
+  Index first;
+  Index step;
+  Index limit;
+  bool is_run;
+  Index run;
+  Index lane;
+};
+
+// Whether the CPU can take a threadgroup's elements from `start` on as a run.
+inline bool fits_in_row(constant Walk& walk, Index start, Index limit) {
+  constexpr Index kLength = THREADS * WIDTH;
+  if (start + kLength > limit) return false;
+  return RANK == 1 || take_position(start, walk.axes[0].extent) + kLength <= Index(walk.axes[0].extent.value);
 }
 
 // A thread's elements of one array, in registers.
@@ -51,23 +86,32 @@ struct Values {
 };
 
 template <int Array, Access How, typename T>
-T load_one(const device T* array, constant Walk& walk, Index index) {
-  return How == kUnused ? T() : array[offset_of<Array, How>(walk, index)];
-}
-
-// The WIDTH elements from `index` on. The walk must have packs.
-template <int Array, Access How, typename T>
-Values<T> load_pack(const device T* array, constant Walk& walk, Index index) {
-  Values<T> values;
-  if constexpr (How == kFlat || How == kRow) {
-    const Pack<T, WIDTH> pack =
-        *reinterpret_cast<const device Pack<T, WIDTH>*>(array + offset_of<Array, How>(walk, index));
+Values<T> load_run(const device T* array, constant Walk& walk, Share share) {
+  Values<T> values = {};
+  if (How == kUnused) return values;
+  const Index offset = offset_of<Array, How>(walk, share.run);
+  if constexpr (!ON_CPU && (How == kFlat || How == kRow)) {
+    const Pack<T, WIDTH> pack = *reinterpret_cast<const device Pack<T, WIDTH>*>(array + (offset & -WIDTH));
 #pragma unroll
     for (int i = 0; i < WIDTH; ++i) values.at[i] = pack.elements[i];
   } else {
-    const T value = load_one<Array, How>(array, walk, index);
 #pragma unroll
-    for (int i = 0; i < WIDTH; ++i) values.at[i] = value;
+    for (int i = 0; i < WIDTH; ++i) {
+      values.at[i] = array[offset + (ON_CPU ? (share.lane + (i * THREADS)) * inner_stride<Array, How>(walk) : 0)];
+    }
+  }
+  return values;
+}
+
+template <int Array, Access How, typename T>
+Values<T> load_each(const device T* array, constant Walk& walk, Share share) {
+  Values<T> values = {};
+  if (How == kUnused) return values;
+#pragma unroll
+  for (int i = 0; i < WIDTH; ++i) {
+    const Index index = share.first + (i * share.step);
+    const Index offset = offset_of<Array, How>(walk, index);
+    if (How == kSingle || index < share.limit) values.at[i] = array[offset];
   }
   return values;
 }

@@ -55,8 +55,9 @@ void plan(const ElementwiseFunction& function, Planner& planner) {
   numbers.data.resize(kNumbers * size_of(call.working));
 
   const Operand output = planner.output(0);
-  Walk walk = make_walk(planner, std::move(arrays), output.shape(), order_of(output.layout()),
-                        {.outputs = {output}, .slots = kArrayNames.size()});
+  Walk walk =
+      make_walk(planner, std::move(arrays), output.shape(), order_of(output.layout()),
+                {.outputs = {output}, .slots = kArrayNames.size(), .has_float64 = call.working == DType::float64});
   const Tiling tiling = make_tiling(planner, walk);
   BuiltinLaunch kernel{.file = function.file,
                        .kernel = "elementwise",

@@ -69,11 +69,12 @@ bool has_packs(const Operand& array, std::string_view access, std::int64_t row, 
          (is_aligned(array, width) && std::all_of(strides.begin(), strides.end() - 1, starts_well));
 }
 
-/// The CPU's lanes are one wide access already.
-std::int64_t width_of(const OpProblem& problem, const Walk& walk, const std::vector<Operand>& outputs) {
-  if (on_cpu(problem)) return 1;
+std::int64_t width_of(const OpProblem& problem, const Walk& walk, const WalkOptions& options) {
+  // Each copy of its code takes long to compile.
+  if (problem.software_float64 && options.has_float64) return 1;
+  if (on_cpu(problem)) return options.cpu_width;
   std::size_t largest = 1;
-  for (const Operand& output : outputs) largest = std::max(largest, size_of(output.dtype()));
+  for (const Operand& output : options.outputs) largest = std::max(largest, size_of(output.dtype()));
   for (std::size_t i = 0; i < walk.arrays.size(); ++i) {
     if (walk.access[i] != "kSingle") largest = std::max(largest, size_of(walk.arrays[i].dtype()));
   }
@@ -134,13 +135,14 @@ Walk make_walk(Planner& planner, std::vector<Operand> arrays, const Shape& shape
   for (std::size_t i = 0; i < strides.size(); ++i) {
     walk.access.push_back(walk.arrays[i].shape().empty() ? "kSingle" : access_of(extents, strides[i]));
   }
-  walk.width = width_of(planner.problem(), walk, options.outputs);
-  bool packs = options.run % walk.width == 0;
+  walk.width = width_of(planner.problem(), walk, options);
+  bool packs = true;
   for (const Operand& output : options.outputs) packs = packs && is_aligned(output, walk.width);
   for (std::size_t i = 0; i < strides.size(); ++i) {
     packs = packs && has_packs(walk.arrays[i], walk.access[i], extents.back(), strides[i], walk.width);
   }
 
+  walk.has_packs = packs;
   append(walk.bytes, std::array<std::int64_t, 2>{walk.size, std::int64_t{packs}});
   for (std::size_t axis = walk.rank; axis-- > 0;) {
     append(walk.bytes, Divisor(extents[axis]));

@@ -25,6 +25,7 @@ struct Walk {
   std::size_t rank = 1;
   std::int64_t width = 1;
   std::int64_t size = 0;
+  bool has_packs = false;
   Bytes bytes;
 };
 
@@ -33,8 +34,9 @@ struct WalkOptions {
   std::vector<Operand> outputs = {};
   /// ARRAYS, if that is more than there are.
   std::size_t slots = 0;
-  /// No pack may cross a multiple of this, unless it is 0.
-  std::int64_t run = 0;
+  bool has_float64 = false;
+  /// The CPU's lanes are one wide access already.
+  std::int64_t cpu_width = 1;
 };
 
 /// Sizes and alignment change only its bytes, and never which kernel it needs.
