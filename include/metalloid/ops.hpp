@@ -3,3 +3,4 @@
 
 #include <metalloid/op.hpp>
 #include <metalloid/ops/elementwise.hpp>
+#include <metalloid/ops/linalg.hpp>

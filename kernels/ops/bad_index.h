@@ -11,6 +11,10 @@ struct BadIndex {
   long extent;
 };
 
+// In place of an extent, these say that `index` is the number of a matrix, and what went wrong with it.
+constexpr constant long kNotFinite = -1;
+constexpr constant long kNotConverged = -2;
+
 inline void report_bad_index(device BadIndex& note, uint site, long index, long extent) {
   if (metal::atomic_exchange_explicit(&note.claimed, 1, metal::memory_order_relaxed) != 0) return;
   note.site = site;

@@ -21,6 +21,7 @@ void add_elementwise_ops(Definitions& ops);
 // conv/
 
 // linalg/
+void add_svd_ops(Definitions& ops);
 
 // backward/
 
@@ -44,6 +45,7 @@ Definitions builtin_ops() {
   // conv/
 
   // linalg/
+  add_svd_ops(ops);
 
   // backward/
 

@@ -18,6 +18,10 @@ struct Note {
   std::int64_t extent;
 };
 
+// As in kernels/ops/bad_index.h.
+constexpr std::int64_t kNotFinite = -1;
+constexpr std::int64_t kNotConverged = -2;
+
 struct Sites {
   std::mutex mutex;
   std::vector<std::string> ops;
@@ -79,8 +83,15 @@ void BadIndices::check_notes(detail::StreamState& stream) {
   }
   if (!first) return;
   const std::scoped_lock lock(sites().mutex);
-  throw IndexError(fmt::format("{}: expected an index into {} elements, but got {}", sites().ops.at(first->site),
-                               first->extent, first->index));
+  const std::string& op = sites().ops.at(first->site);
+  if (first->extent == kNotFinite) {
+    throw ArgumentError(
+        fmt::format("{}: expected finite values, but matrix {} has a NaN or an infinity", op, first->index));
+  }
+  if (first->extent == kNotConverged) {
+    throw Error(fmt::format("{}: matrix {} did not converge within max_sweeps", op, first->index));
+  }
+  throw IndexError(fmt::format("{}: expected an index into {} elements, but got {}", op, first->extent, first->index));
 }
 
 }  // namespace metalloid::runtime

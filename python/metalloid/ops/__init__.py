@@ -32,6 +32,7 @@ from ._elementwise import (
 # conv
 
 # linalg
+from ._linalg import svd, svdvals
 
 # Every public name above.
 __all__ = [name for name in dir() if not name.startswith("_")]
