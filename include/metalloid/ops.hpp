@@ -3,4 +3,6 @@
 
 #include <metalloid/op.hpp>
 #include <metalloid/ops/elementwise.hpp>
+#include <metalloid/ops/layout.hpp>
 #include <metalloid/ops/linalg.hpp>
+#include <metalloid/ops/quantize.hpp>

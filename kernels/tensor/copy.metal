@@ -1,66 +1,83 @@
-// Copies and converts rows, or fills them.
+// Copies and converts rows, or fills them. Besides the macros of strided.h:
 //
-//   WIDTH        neighbouring elements that move as one, and that the walk counts as one
-//   LANES, RUN   each step gives LANES threads a stretch of a row, and each thread RUN elements of it
-//   FROM_STRIDE  the source's stride along a row if that is -1, 0 or 1, and else 2
-//   TO_UNIT      whether the destination's is 1
+//   WIDTH  neighbouring elements that move as one, and that the walk counts as one
+//   RUN    a SIMD group takes this many times 32 of those
+//   BATCH  how many of a thread's are in flight at once
+//   FLAT   whether they run on from one row into the next. If not, each step of the walk is a stretch of one row
+//   DEPTH  a thread takes the same columns of this many rows, which are the whole of the last axis but one
+#include "pieces.h"
 #include "strided.h"
 
-template <typename T>
-struct alignas(sizeof(T) * WIDTH) Pack {
-  T elements[WIDTH];
-};
-
-// A thread's first element, and how many are left in its row.
-struct Stretch {
+struct Spot {
   Offsets at;
-  uint column;
-  uint extent;
+  bool exists;
 };
 
-inline Stretch stretch_of(constant Walk& walk, uint thread_index) {
-  constant Axis& row = walk.axes[RANK - 1];
-  const uint step = thread_index / LANES;
-  const uint column = ((RANK == 1 ? step : step % row.steps) * LANES * RUN) + (thread_index % LANES);
-  return {locate<RANK - 1>(walk, step / row.steps), column, row.extent};
+// Where a lane's `i`th pack is.
+inline Spot spot_of(constant Walk& walk, uint simd_group, uint lane, uint i) {
+  uint index = FLAT ? (((simd_group * RUN) + i) * 32) + lane : simd_group;
+  const bool has_step = index < uint(walk.steps);
+  const uint step = step_along(walk, RANK - 1, index);
+  const uint column = FLAT ? step : (step * RUN * 32) + lane;
+  const uint further = FLAT ? 0 : i * 32;
+  const Offsets row = locate<RANK - 1>(walk, index);
+  const Offsets along = strides_along(walk);
+  return {{row.from + (column * along.from) + (further * along.from),
+           row.to + (column * along.to) + (further * along.to)},
+          has_step && (FLAT || column + further < walk.axes[RANK - 1].extent)};
 }
 
 kernel void copy_rows(const device Pack<FROM>* from, device Pack<TO>* to, constant Walk& walk,
-                      uint index [[thread_position_in_grid]]) {
-  if (index / LANES >= uint(walk.steps)) return;
-  const Stretch stretch = stretch_of(walk, index);
-  const long from_stride = FROM_STRIDE != 2 ? FROM_STRIDE : walk.axes[RANK - 1].from_stride;
-  const long to_stride = TO_UNIT ? 1 : walk.axes[RANK - 1].to_stride;
-  from += stretch.at.from + (stretch.column * from_stride);
-  to += stretch.at.to + (stretch.column * to_stride);
+                      uint group [[threadgroup_position_in_grid]], uint simd [[simdgroup_index_in_threadgroup]],
+                      uint lane [[thread_index_in_simdgroup]]) {
+  const uint simd_group = (group * (THREADS / 32)) + simd;
+  const Offsets across = strides_across(walk);
 
-  // All the loads are issued before the first store has to wait for one.
-  Pack<FROM> packs[RUN] = {};
+  // BATCH loads are issued before the first store has to wait for one.
 #pragma unroll
-  for (uint i = 0; i < RUN; ++i) {
-    if (stretch.column + (i * LANES) < stretch.extent) packs[i] = from[i * LANES * from_stride];
-  }
+  for (uint first = 0; first < RUN; first += BATCH) {
+    Pack<FROM> packs[BATCH][DEPTH] = {};
 #pragma unroll
-  for (uint i = 0; i < RUN; ++i) {
-    Pack<TO> converted;
+    for (uint i = 0; i < BATCH; ++i) {
+      const Spot spot = spot_of(walk, simd_group, lane, first + i);
+      if (!spot.exists) continue;
 #pragma unroll
-    for (uint j = 0; j < WIDTH; ++j) converted.elements[j] = convert<TO>(packs[i].elements[j]);
-    if (stretch.column + (i * LANES) < stretch.extent) to[i * LANES * to_stride] = converted;
+      for (uint row = 0; row < DEPTH; ++row) packs[i][row] = (from + spot.at.from)[row * across.from];
+    }
+#pragma unroll
+    for (uint i = 0; i < BATCH; ++i) {
+      const Spot spot = spot_of(walk, simd_group, lane, first + i);
+      if (!spot.exists) continue;
+#pragma unroll
+      for (uint row = 0; row < DEPTH; ++row) {
+        Pack<TO> converted;
+#pragma unroll
+        for (uint j = 0; j < WIDTH; ++j) converted.elements[j] = convert<TO>(packs[i][row].elements[j]);
+        (to + spot.at.to)[row * across.to] = converted;
+      }
+    }
   }
 }
 
 kernel void fill_rows(constant TO& value, device Pack<TO>* to, constant Walk& walk,
-                      uint index [[thread_position_in_grid]]) {
-  if (index / LANES >= uint(walk.steps)) return;
-  const Stretch stretch = stretch_of(walk, index);
-  const long stride = TO_UNIT ? 1 : walk.axes[RANK - 1].to_stride;
-  to += stretch.at.to + (stretch.column * stride);
-
+                      uint group [[threadgroup_position_in_grid]], uint simd [[simdgroup_index_in_threadgroup]],
+                      uint lane [[thread_index_in_simdgroup]]) {
   Pack<TO> pack;
 #pragma unroll
   for (uint j = 0; j < WIDTH; ++j) pack.elements[j] = value;
 #pragma unroll
   for (uint i = 0; i < RUN; ++i) {
-    if (stretch.column + (i * LANES) < stretch.extent) to[i * LANES * stride] = pack;
+    const Spot spot = spot_of(walk, (group * (THREADS / 32)) + simd, lane, i);
+    if (spot.exists) to[spot.at.to] = pack;
   }
+}
+
+// Each thread copies a piece of WIDTH elements of a dense row, which need not be aligned. The walk has the whole
+// pieces, and the thread with a row's last one also takes what is left.
+kernel void copy_short_rows(const device FROM* from, device FROM* to, constant Walk& walk,
+                            uint index [[thread_position_in_grid]]) {
+  if (index >= uint(walk.steps)) return;
+  const uint column = step_along(walk, RANK - 1, index) * WIDTH;
+  const Offsets row = locate<RANK - 1>(walk, index);
+  copy_piece<WIDTH>(to + row.to + column, from + row.from + column, walk.axes[RANK - 1].extent - column);
 }

@@ -1,49 +1,72 @@
 // Copies and converts where the source is dense along the last axis but one, and the destination along the last.
-// A threadgroup of 32 x 8 turns one TILE x TILE square round in its own memory, so both sides move whole lines.
+// A threadgroup turns one square round in its own memory, so both sides move whole lines. Besides the macros of
+// strided.h:
 //
-// FROM_STRIDE and TO_UNIT describe those two axes, as in copy.metal.
+//   TILE   the square's side
+//   WIDTH  neighbouring elements that move as one on each side. The walk counts single elements
+//   BATCH  how many lines of the square a thread has in flight at once
 #include "strided.h"
 
+// The threads that share a line, and the lines that a threadgroup takes at once.
+constant constexpr uint kAcross = TILE / WIDTH < 32 ? TILE / WIDTH : 32;
+constant constexpr uint kLines = THREADS / kAcross;
+constant constexpr uint kSweep = kAcross * WIDTH;
+
 kernel void copy_tiles(const device FROM* from, device TO* to, constant Walk& walk,
-                       uint3 group [[threadgroup_position_in_grid]], uint3 local [[thread_position_in_threadgroup]]) {
+                       uint group [[threadgroup_position_in_grid]], uint local [[thread_index_in_threadgroup]]) {
   // The padding puts the elements of a column in different banks.
   threadgroup TO tile[TILE][TILE + (sizeof(TO) < 4 ? 4 / sizeof(TO) : 1)];
 
-  constant Axis& rows = walk.axes[RANK - 2];
-  constant Axis& columns = walk.axes[RANK - 1];
-  const uint column = group.x % columns.steps * TILE;
-  const uint row = group.x / columns.steps % rows.steps * TILE;
-  const uint height = rows.extent - row;
-  const uint width = columns.extent - column;
-  const Offsets at = locate<RANK - 2>(walk, group.x / columns.steps / rows.steps);
+  const uint column = step_along(walk, RANK - 1, group) * TILE;
+  const uint row = step_along(walk, RANK - 2, group) * TILE;
+  const uint height = walk.axes[RANK - 2].extent - row;
+  const uint width = walk.axes[RANK - 1].extent - column;
+  const Offsets at = locate<RANK - 2>(walk, group);
+  const Offsets along = strides_along(walk);
+  const Offsets across = strides_across(walk);
+  const uint own_x = local % kAcross * WIDTH;
+  const uint own_y = local / kAcross;
 
-  const long from_stride = FROM_STRIDE != 2 ? FROM_STRIDE : rows.from_stride;
-  from += at.from + ((row + local.x) * from_stride) + ((column + local.y) * columns.from_stride);
-  FROM held[TILE / 8][TILE / 32] = {};
+  from += at.from + ((row + own_x) * across.from) + ((column + own_y) * along.from);
+  for (uint first = 0; first < TILE; first += BATCH * kLines) {
+    Pack<FROM> held[BATCH][TILE / kSweep] = {};
 #pragma unroll
-  for (uint y = 0; y < TILE; y += 8) {
+    for (uint i = 0; i < BATCH; ++i) {
+      const uint y = first + (i * kLines);
 #pragma unroll
-    for (uint x = 0; x < TILE; x += 32) {
-      if (local.x + x < height && local.y + y < width) {
-        held[y / 8][x / 32] = from[(x * from_stride) + (y * columns.from_stride)];
+      for (uint x = 0; x < TILE; x += kSweep) {
+        const device FROM* source = from + (x * across.from) + (y * along.from);
+        if (own_x + x < height && own_y + y < width) {
+          held[i][x / kSweep] = *reinterpret_cast<const device Pack<FROM>*>(source);
+        }
+      }
+    }
+#pragma unroll
+    for (uint i = 0; i < BATCH; ++i) {
+#pragma unroll
+      for (uint x = 0; x < TILE; x += kSweep) {
+#pragma unroll
+        for (uint j = 0; j < WIDTH; ++j) {
+          tile[own_y + first + (i * kLines)][own_x + x + j] = convert<TO>(held[i][x / kSweep].elements[j]);
+        }
       }
     }
   }
-#pragma unroll
-  for (uint y = 0; y < TILE; y += 8) {
-#pragma unroll
-    for (uint x = 0; x < TILE; x += 32) tile[local.y + y][local.x + x] = convert<TO>(held[y / 8][x / 32]);
-  }
   metal::threadgroup_barrier(metal::mem_flags::mem_threadgroup);
 
-  const long to_stride = TO_UNIT ? 1 : columns.to_stride;
-  to += at.to + ((row + local.y) * rows.to_stride) + ((column + local.x) * to_stride);
+  to += at.to + ((row + own_y) * across.to) + ((column + own_x) * along.to);
+  for (uint first = 0; first < TILE; first += BATCH * kLines) {
 #pragma unroll
-  for (uint y = 0; y < TILE; y += 8) {
+    for (uint i = 0; i < BATCH; ++i) {
+      const uint y = first + (i * kLines);
 #pragma unroll
-    for (uint x = 0; x < TILE; x += 32) {
-      const TO element = tile[local.x + x][local.y + y];
-      if (local.x + x < width && local.y + y < height) to[(y * rows.to_stride) + (x * to_stride)] = element;
+      for (uint x = 0; x < TILE; x += kSweep) {
+        if (own_x + x >= width || own_y + y >= height) continue;
+        Pack<TO> pack;
+#pragma unroll
+        for (uint j = 0; j < WIDTH; ++j) pack.elements[j] = tile[own_x + x + j][own_y + y];
+        *reinterpret_cast<device Pack<TO>*>(to + (y * across.to) + (x * along.to)) = pack;
+      }
     }
   }
 }

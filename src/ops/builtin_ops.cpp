@@ -13,8 +13,14 @@ void add_elementwise_ops(Definitions& ops);
 // pool/
 
 // layout/
+void add_rearranging_ops(Definitions& ops);
+void add_joining_ops(Definitions& ops);
+void add_padding_ops(Definitions& ops);
+void add_gathering_ops(Definitions& ops);
+void add_scattering_ops(Definitions& ops);
 
 // quantize/
+void add_quantizing_ops(Definitions& ops);
 
 // matmul/
 
@@ -37,8 +43,14 @@ Definitions builtin_ops() {
   // pool/
 
   // layout/
+  add_rearranging_ops(ops);
+  add_joining_ops(ops);
+  add_padding_ops(ops);
+  add_gathering_ops(ops);
+  add_scattering_ops(ops);
 
   // quantize/
+  add_quantizing_ops(ops);
 
   // matmul/
 

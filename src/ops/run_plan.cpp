@@ -155,7 +155,8 @@ void ops::run_plan(const OpPlanState& plan, const Recipient& recipient, std::vec
   Scratch scratch(recipient);
   for (const std::size_t bytes : plan.scratch_bytes) slots.push_back(scratch.take(bytes));
   const runtime::OpLabel label(plan.problem.op, plan.variant);
-  for (const Step& step : plan.steps) std::visit(StepRunner{recipient, slots}, step);
+  const Recipient shaped{recipient.device, recipient.stream, recipient.graph, plan.problem.for_gpu};
+  for (const Step& step : plan.steps) std::visit(StepRunner{shaped, slots}, step);
 }
 
 Device OpPlan::device() const { return Access::state(*this)->problem.device; }

@@ -19,7 +19,8 @@ constexpr std::int64_t kMaxElementsPerLaunch = std::int64_t{1} << 30;
 constexpr std::uint32_t kGroupThreads = 256;
 constexpr std::uint32_t kSimdWidth = 32;
 constexpr std::size_t kPackBytes = 16;
-constexpr std::int64_t kLeastTiledExtent = 16;
+// As in kernels/tensor/strided.h.
+constexpr int kUnknown = 9999;
 
 struct Axis {
   std::int64_t extent;
@@ -79,20 +80,24 @@ Region simplify(const Layout& to, const Strides& from_strides, std::int64_t firs
 
 /// A kernel and its macros, which its file describes.
 struct Choice {
-  enum class Kernel : std::uint8_t { copy_rows, fill_rows, copy_tiles };
+  enum class Kernel : std::uint8_t { copy_rows, fill_rows, copy_short_rows, copy_tiles };
 
   const detail::DeviceState* device;
   Kernel kernel;
   DType from;
   DType to;
   std::size_t rank = 1;
+  std::uint32_t threads = kGroupThreads;
   std::uint32_t width = 1;
-  std::uint32_t lanes = 1;
   std::uint32_t run = 1;
+  std::uint32_t batch = 1;
+  std::uint32_t depth = 1;
   std::uint32_t tile = 0;
-  /// The source's stride along its inner axis if that is -1, 0 or 1, and else 2.
-  int from_stride = 0;
-  bool to_unit = false;
+  bool flat = false;
+  int from_stride = kUnknown;
+  int to_stride = kUnknown;
+  int from_across = kUnknown;
+  int to_across = kUnknown;
 
   friend auto operator<=>(const Choice&, const Choice&) = default;
 };
@@ -100,17 +105,22 @@ struct Choice {
 Pipeline compile(const Device& device, const Choice& choice) {
   static constexpr std::array kTypes = {"Bool", "char",  "uchar", "short",    "ushort", "int",     "uint",
                                         "long", "ulong", "half",  "BFloat16", "float",  "Float64", "Complex64"};
-  static constexpr std::array kNames = {"copy_rows", "fill_rows", "copy_tiles"};
+  static constexpr std::array kNames = {"copy_rows", "fill_rows", "copy_short_rows", "copy_tiles"};
   const std::string_view path = choice.tile == 0 ? "tensor/copy.metal" : "tensor/transpose.metal";
   const CompileOptions options{.defines = {{"FROM", kTypes.at(static_cast<std::size_t>(choice.from))},
                                            {"TO", kTypes.at(static_cast<std::size_t>(choice.to))},
                                            {"RANK", std::to_string(choice.rank)},
+                                           {"THREADS", std::to_string(choice.threads)},
                                            {"WIDTH", std::to_string(choice.width)},
-                                           {"LANES", std::to_string(choice.lanes)},
                                            {"RUN", std::to_string(choice.run)},
+                                           {"BATCH", std::to_string(choice.batch)},
+                                           {"DEPTH", std::to_string(choice.depth)},
                                            {"TILE", std::to_string(choice.tile)},
+                                           {"FLAT", choice.flat ? "1" : "0"},
                                            {"FROM_STRIDE", std::to_string(choice.from_stride)},
-                                           {"TO_UNIT", choice.to_unit ? "1" : "0"}}};
+                                           {"TO_STRIDE", std::to_string(choice.to_stride)},
+                                           {"FROM_ACROSS", std::to_string(choice.from_across)},
+                                           {"TO_ACROSS", std::to_string(choice.to_across)}}};
   return device.compile({builtin_text({&path, 1}), path}, options)
       .pipeline(kNames.at(static_cast<std::size_t>(choice.kernel)));
 }
@@ -136,6 +146,8 @@ struct Walk {
     std::int64_t to_stride;
     std::uint32_t extent;
     std::uint32_t steps;
+    std::uint32_t multiplier;
+    std::uint32_t shift;
   };
 
   std::int64_t from;
@@ -150,7 +162,19 @@ DType word_for(DType dtype) {
   return kWords.at(std::countr_zero(size_of(dtype)));
 }
 
-int known_stride(std::int64_t stride) { return std::abs(stride) <= 1 ? static_cast<int>(stride) : 2; }
+/// A stride gets code of its own if it is -1, 0 or 1, or if it joins up rows of `depth` elements.
+int known_stride(std::int64_t stride, std::int64_t depth = 1) {
+  return std::abs(stride) <= 1 || stride == depth ? static_cast<int>(stride) : kUnknown;
+}
+
+/// The grid takes `step` elements of the axis at a time. It divides by Granlund and Montgomery's method.
+Walk::Axis walk_along(const Axis& axis, std::uint32_t step, bool rounds_down) {
+  const auto extent = static_cast<std::uint32_t>(axis.extent);
+  const std::uint32_t steps = rounds_down ? extent / step : divide_up(extent, step);
+  const auto shift = static_cast<std::uint32_t>(std::bit_width(steps - 1));
+  const auto multiplier = static_cast<std::uint32_t>(((((std::uint64_t{1} << shift) - steps) << 32) / steps) + 1);
+  return {axis.from_stride, axis.to_stride, extent, steps, multiplier, shift};
+}
 
 class Copier {
  public:
@@ -172,7 +196,7 @@ class Copier {
       Region rest = region.split(longest - region.axes.begin(), static_cast<std::int64_t>(part));
       run(std::move(region));
       run(std::move(rest));
-    } else if (!from_ || !run_tiles(region)) {
+    } else if (!from_ || !(run_short_rows(region) || run_tiles(region) || run_thin(region))) {
       run_rows(std::move(region));
     }
   }
@@ -197,64 +221,141 @@ class Copier {
     return true;
   }
 
-  bool run_tiles(Region& region) const {
-    std::vector<Axis>& axes = region.axes;
+  Choice choose(Choice::Kernel kernel, const Region& region) const {
+    return {detail::Access::state(device_).get(), kernel, from_type_, to_type_, region.axes.size()};
+  }
+
+  std::int64_t widest_pack() const {
+    return static_cast<std::int64_t>(kPackBytes / std::max(size_of(from_type_), size_of(to_type_)));
+  }
+
+  /// Shorter axes are taken whole by one thread.
+  std::int64_t least_tiled_extent() const { return is_cpu() ? kSimdWidth : kSimdWidth / 2; }
+
+  /// On the CPU, a SIMD group with idle lanes moves one element at a time, where each lane could move a cache line.
+  bool run_short_rows(const Region& region) const {
+    constexpr std::int64_t kLineBytes = 64;
+    const Axis& row = region.axes.back();
+    const auto size = static_cast<std::int64_t>(size_of(to_type_));
+    const bool is_short = row.extent % kSimdWidth != 0 && row.extent * size <= 16 * kLineBytes;
+    if (!is_cpu() || region.axes.size() == 1 || !is_short) return false;
+    if (from_type_ != to_type_ || row.from_stride != 1 || row.to_stride != 1) return false;
+    Choice choice = choose(Choice::Kernel::copy_short_rows, region);
+    choice.width = std::bit_floor(static_cast<std::uint32_t>(std::min(row.extent, kLineBytes / size)));
+    launch(choice, region, choice.width, 1, choice.threads);
+    return true;
+  }
+
+  /// Of the axes with `least` to `most` elements, the one along which the source is densest, or else the last.
+  static auto densest_axis(std::vector<Axis>& axes, std::int64_t least, std::int64_t most) {
     auto densest = axes.end() - 1;
     for (auto axis = axes.begin(); axis != axes.end(); ++axis) {
-      const bool suits = axis->from_stride != 0 && axis->extent >= kLeastTiledExtent;
+      const bool suits = axis->from_stride != 0 && axis->extent >= least && axis->extent <= most;
       if (suits && std::abs(axis->from_stride) < std::abs(densest->from_stride)) densest = axis;
     }
-    if (densest == axes.end() - 1 || axes.back().extent < kLeastTiledExtent) return false;
+    return densest;
+  }
+
+  bool run_tiles(Region& region) const {
+    std::vector<Axis>& axes = region.axes;
+    const auto densest = densest_axis(axes, least_tiled_extent(), kMaxElementsPerLaunch);
+    if (densest == axes.end() - 1 || axes.back().extent < least_tiled_extent()) return false;
+    // A GPU's cache turns a small matrix round better than a half-empty tile does.
+    if (!is_cpu() && densest->extent * axes.back().extent < std::int64_t{kSimdWidth} * kSimdWidth) return false;
     std::rotate(densest, densest + 1, axes.end() - 1);
 
     const Axis& rows = axes[axes.size() - 2];
-    Choice choice{detail::Access::state(device_).get(), Choice::Kernel::copy_tiles, from_type_, to_type_, axes.size()};
-    const bool is_large = std::min(rows.extent, axes.back().extent) > 32;
-    choice.tile = is_large && size_of(to_type_) <= 4 && !is_cpu() ? 64 : 32;
-    choice.from_stride = known_stride(rows.from_stride);
-    choice.to_unit = axes.back().to_stride == 1;
-    launch(choice, region);
+    const Axis& columns = axes.back();
+    Choice choice = choose(Choice::Kernel::copy_tiles, region);
+    choice.tile = std::min(rows.extent, columns.extent) > kSimdWidth && size_of(to_type_) <= 4 ? 64 : 32;
+    choice.from_across = known_stride(rows.from_stride);
+    choice.to_stride = known_stride(columns.to_stride);
+    if (is_cpu()) {
+      choice.threads = kSimdWidth;
+    } else {
+      const std::int64_t width = widest_pack();
+      const bool is_dense = rows.from_stride == 1 && columns.to_stride == 1;
+      if (is_dense && (rows.extent | columns.extent) % width == 0 && is_aligned(region, width, rows)) {
+        choice.width = static_cast<std::uint32_t>(width);
+      }
+      const std::uint32_t packs = choice.tile / choice.width;
+      choice.threads = std::min(4 * choice.tile, choice.tile * packs / 2);
+      choice.batch = choice.tile * std::min(packs, kSimdWidth) / choice.threads;
+    }
+    launch(choice, region, choice.tile, choice.tile, 1);
+    return true;
+  }
+
+  /// Gives each thread the whole of a short axis along which one side is dense, and runs the lanes along a long one.
+  bool run_thin(Region& region) const {
+    std::vector<Axis>& axes = region.axes;
+    if (axes.size() == 1) return false;
+    const auto before_last = axes.end() - 2;
+    if (axes.back().extent >= kSimdWidth) {
+      const auto densest = densest_axis(axes, 2, least_tiled_extent() - 1);
+      if (densest == axes.end() - 1) return false;
+      std::rotate(densest, densest + 1, axes.end() - 1);
+    } else if (is_cpu() && before_last->extent >= kSimdWidth) {
+      // On a GPU, such stores would leave gaps.
+      std::swap(*before_last, axes.back());
+    } else {
+      return false;
+    }
+
+    Choice choice = choose(Choice::Kernel::copy_rows, region);
+    choice.depth = static_cast<std::uint32_t>(before_last->extent);
+    choice.run = divide_up(8U, choice.depth);
+    choice.batch = is_cpu() ? 1 : choice.run;
+    choice.from_stride = known_stride(axes.back().from_stride, choice.depth);
+    choice.to_stride = known_stride(axes.back().to_stride, choice.depth);
+    choice.from_across = known_stride(before_last->from_stride);
+    choice.to_across = known_stride(before_last->to_stride);
+    launch(choice, region, kSimdWidth * choice.run, choice.depth, choice.threads / kSimdWidth);
     return true;
   }
 
   void run_rows(Region region) const {
     Axis& row = region.axes.back();
-    Choice choice{detail::Access::state(device_).get(), from_ ? Choice::Kernel::copy_rows : Choice::Kernel::fill_rows,
-                  from_type_, to_type_, region.axes.size()};
+    Choice choice = choose(from_ ? Choice::Kernel::copy_rows : Choice::Kernel::fill_rows, region);
     choice.from_stride = known_stride(row.from_stride);
-    choice.to_unit = row.to_stride == 1;
+    choice.to_stride = known_stride(row.to_stride);
 
     // A GPU needs wide accesses to reach its memory's speed. The CPU's lanes are one wide access already.
-    const auto width = static_cast<std::int64_t>(kPackBytes / std::max(size_of(from_type_), size_of(to_type_)));
-    if (!is_cpu() && choice.to_unit && (row.from_stride == 1 || !from_) && is_aligned(region, width)) {
+    if (!is_cpu() && row.to_stride == 1 && (row.from_stride == 1 || !from_)) {
+      std::int64_t width = widest_pack();
+      while (width > 1 && !is_aligned(region, width, row)) width /= 2;
       if (choice.rank == 1 && row.extent % width != 0 && row.extent > kGroupThreads * width) {
         run_rows(region.split(0, row.extent / width * width));
       }
-      if (row.extent % width == 0) {
-        choice.width = static_cast<std::uint32_t>(width);
-        pack(region, width);
-      }
+      while (row.extent % width != 0) width /= 2;
+      choice.width = static_cast<std::uint32_t>(width);
+      pack(region, width);
     }
 
-    if (choice.width > 1) {
-      // Each thread has enough in flight with one pack.
-    } else if (choice.rank == 1 || row.extent >= kSimdWidth) {
-      choice.lanes = kSimdWidth;
-      choice.run = choice.rank == 1 || row.extent > 4 * std::int64_t{kSimdWidth} ? 8 : 2;
-    } else if (row.extent <= 4) {
-      choice.run = 4;
+    constexpr std::uint32_t kLongRun = 8;
+    if (is_cpu()) {
+      choice.flat = choice.rank > 1 && row.extent < kSimdWidth;
+      choice.run = choice.rank == 1 || row.extent > 4 * std::int64_t{kSimdWidth} ? kLongRun : 2;
+    } else {
+      // Each thread has about 16 bytes in flight. Only long rows keep the lanes busy without running on.
+      choice.run = std::min(kLongRun, static_cast<std::uint32_t>(widest_pack()) / choice.width);
+      choice.batch = choice.run;
+      choice.flat = choice.rank > 1 && row.extent < 4 * std::int64_t{kSimdWidth} * choice.run;
     }
-    launch(choice, region);
+    const std::uint32_t stretch = kSimdWidth * choice.run;
+    launch(choice, region, choice.flat ? 1 : stretch, 1, choice.threads / kSimdWidth * (choice.flat ? stretch : 1));
   }
 
-  /// Whether every row starts at a multiple of `width` elements, on both sides.
-  bool is_aligned(const Region& region, std::int64_t width) const {
+  /// Whether every line starts at a multiple of `width` elements. The destination's run along the last axis, and the
+  /// source's along `from_line`.
+  bool is_aligned(const Region& region, std::int64_t width, const Axis& from_line) const {
     const auto starts_well = [&](const Buffer& buffer, DType dtype) {
       return reinterpret_cast<std::uintptr_t>(buffer.address()) % (width * size_of(dtype)) == 0;
     };
     std::int64_t offsets = region.from | region.to;
-    for (const Axis& axis : std::span(region.axes).first(region.axes.size() - 1)) {
-      offsets |= axis.from_stride | axis.to_stride;
+    for (const Axis& axis : region.axes) {
+      if (&axis != &from_line) offsets |= axis.from_stride;
+      if (&axis != &region.axes.back()) offsets |= axis.to_stride;
     }
     return offsets % width == 0 && starts_well(to_, to_type_) && (!from_ || starts_well(*from_, from_type_));
   }
@@ -270,14 +371,14 @@ class Copier {
     region.axes.back().extent /= width;
   }
 
-  void launch(const Choice& choice, const Region& region) const {
+  /// A step of the walk covers `along` elements of the last axis, and `across` of the one before it.
+  void launch(const Choice& choice, const Region& region, std::uint32_t along, std::uint32_t across,
+              std::uint32_t steps_in_group) const {
     Walk walk{.from = region.from, .to = region.to, .steps = 1, .axes = {}};
     for (std::size_t i = 0; i < choice.rank; ++i) {
-      const Axis& axis = region.axes[i];
-      const auto extent = static_cast<std::uint32_t>(axis.extent);
-      std::uint32_t step = i + 1 == choice.rank ? choice.lanes * choice.run : 1;
-      if (choice.tile != 0 && i + 2 >= choice.rank) step = choice.tile;
-      walk.axes.at(i) = {axis.from_stride, axis.to_stride, extent, divide_up(extent, step)};
+      const std::uint32_t outer_step = i + 2 == choice.rank ? across : 1;
+      walk.axes.at(i) = walk_along(region.axes[i], i + 1 == choice.rank ? along : outer_step,
+                                   choice.kernel == Choice::Kernel::copy_short_rows);
       walk.steps *= walk.axes.at(i).steps;
     }
 
@@ -289,16 +390,11 @@ class Copier {
     }
     const std::size_t walk_bytes = offsetof(Walk, axes) + (choice.rank * sizeof(Walk::Axis));
     launch.buffer(1, to_).bytes(2, std::as_bytes(std::span(&walk, 1)).first(walk_bytes));
-    const auto steps = static_cast<std::uint32_t>(walk.steps);
-    if (choice.tile != 0) {
-      launch.threadgroups({steps}, {kSimdWidth, kGroupThreads / kSimdWidth});
-    } else {
-      launch.threadgroups({divide_up(steps, kGroupThreads / choice.lanes)}, {kGroupThreads});
-    }
+    launch.threadgroups({divide_up(static_cast<std::uint32_t>(walk.steps), steps_in_group)}, {choice.threads});
     recipient_.add(launch);
   }
 
-  bool is_cpu() const { return device_.info().backend == "cpu"; }
+  bool is_cpu() const { return !recipient_.for_gpu && device_.info().backend == "cpu"; }
 
   const Recipient& recipient_;
   Device device_;

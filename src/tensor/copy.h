@@ -10,6 +10,8 @@ struct Recipient {
   Device device;
   const Stream* stream = nullptr;
   Graph* graph = nullptr;
+  /// Gives the CPU the kernels that a GPU would get.
+  bool for_gpu = false;
 
   void add(const Launch& launch) const {
     if (stream != nullptr) {

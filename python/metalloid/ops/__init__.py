@@ -24,8 +24,16 @@ from ._elementwise import (
 # pool
 
 # layout
+from ._layout import (
+    cat, chunk, concat, concatenate, contiguous, embedding, flatten, flip, gather, index_add, index_select, narrow,
+    one_hot, pad, permute, repeat, repeat_interleave, reshape, scatter, scatter_add, scatter_reduce, slice, split,
+    squeeze, stack, tile, transpose, unsqueeze,
+)  # fmt: skip
 
 # quantize
+from ._quantize import (
+    dequantize, dequantize_per_channel, dequantize_per_tensor, quantize, quantize_per_channel, quantize_per_tensor,
+)  # fmt: skip
 
 # matmul
 
