@@ -34,7 +34,9 @@ def measure(call: Callable[[], Any], is_software: bool) -> tuple[float, Any]:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", help="by default, the library's own choice")
-    parser.add_argument("--side", type=int, default=4096, help="of the square arrays; the product's are a quarter of it")
+    parser.add_argument(
+        "--side", type=int, default=4096, help="of the square arrays; the product's are a quarter of it"
+    )
     arguments = parser.parse_args()
     side, short = arguments.side, arguments.side // 4
     rng = np.random.default_rng(0)

@@ -89,8 +89,8 @@ inline void rotate_small(threadgroup Real* small, threadgroup Rotation* rotation
   for (int step = 0; step < (is_first_round ? kBoth - 1 : kBlock); ++step) {
     if (local < kBlock) {
       const int2 pair = pair_in_step(is_first_round, step, local);
-      const Rotation rotation =
-          rotation_for(small[pair.x * kPitch + pair.x], small[pair.y * kPitch + pair.y], small[pair.x * kPitch + pair.y]);
+      const Rotation rotation = rotation_for(small[pair.x * kPitch + pair.x], small[pair.y * kPitch + pair.y],
+                                             small[pair.x * kPitch + pair.y]);
       const bool rotates = slant_of(small, pair.x, pair.y) > rotates_above;
       rotations[local] = Rotation{rotates ? rotation.cosine : Real(1), rotates ? rotation.sine : Real(0)};
     }

@@ -66,7 +66,8 @@ struct Steps {
 // Step k reflects the columns that are left, and writes row k of R as column k of `rotated`. No column is moved.
 // `squares` has two sets of the norms below row k, which the steps read and write in turn.
 //
-// A pivot that counts as zero is replaced by a tiny one. R then has full rank, so the rotations make a whole basis of it.
+// A pivot that counts as zero is replaced by a tiny one. R then has full rank, so the rotations make a whole basis of
+// it.
 kernel void svd_reflect(device Real* work, device Real* squares, device int* pivots, device Reflector* reflectors,
                         device Real* rotated, constant Sizes& sizes, constant Steps& steps,
                         uint3 group [[threadgroup_position_in_grid]], uint local [[thread_index_in_threadgroup]]) {

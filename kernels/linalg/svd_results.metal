@@ -102,7 +102,8 @@ kernel void svd_vectors(device const Real* rotated, device const Real* norms, de
 
   for (Index step = columns - 1; step >= 0; --step) {
     const Reflector reflector = reflectors[task.matrix * columns + step];
-    device const Real* pivot_column = work + (task.matrix * columns + pivots[task.matrix * columns + step]) * padded_rows;
+    device const Real* pivot_column =
+        work + (task.matrix * columns + pivots[task.matrix * columns + step]) * padded_rows;
     Real product = Real(0);
     if (task.is_live) product = reflector_product(pivot_column, reflector.head, scratch, step, padded_rows, lane);
     const Real weight = reflector.factor * over_team<Sum>(product, partials, local);

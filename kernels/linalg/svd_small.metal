@@ -25,7 +25,8 @@ kernel void svd_small(device Real* rotated, device int* unsettled, constant Size
   rotated += matrix * count * height;
 
   for (int column = int(local / 32); column < count; column += THREADS / 32) {
-    for (int row = int(local % 32); row < height; row += 32) held[column * kPitch + row] = rotated[column * height + row];
+    for (int row = int(local % 32); row < height; row += 32)
+      held[column * kPitch + row] = rotated[column * height + row];
   }
   threadgroup_barrier(mem_flags::mem_threadgroup);
 
@@ -84,7 +85,8 @@ kernel void svd_small(device Real* rotated, device int* unsettled, constant Size
   }
 
   for (int column = int(local / 32); column < count; column += THREADS / 32) {
-    for (int row = int(local % 32); row < height; row += 32) rotated[column * height + row] = held[column * kPitch + row];
+    for (int row = int(local % 32); row < height; row += 32)
+      rotated[column * height + row] = held[column * kPitch + row];
   }
   if (local == 0) unsettled[matrix] = is_unsettled;
 }

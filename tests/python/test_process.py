@@ -29,7 +29,7 @@ def test_the_manuals_examples(python, root, library):
 
 def test_the_examples_of_ops(python, root):
     guide = "".join(blocks(root / "docs/adding-an-op.md"))
-    for example in [*blocks(root / "docs/ops.md"), guide]:
+    for example in [*blocks(root / "docs/ops.md"), *blocks(root / "docs/float64.md"), guide]:
         assert python("-c", example).splitlines() == re.findall(r"print\(.*\)  # (.*)", example)
 
 

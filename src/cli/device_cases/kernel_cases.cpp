@@ -159,6 +159,22 @@ void half_and_bfloat(const Device& device) {
                 std::vector{2048.0F, 2048.0F, 260.0F});
 }
 
+void software_float64(const Device& device) {
+  const std::string text = R"(
+    #include <metalloid/float64.h>
+    using metalloid::float64;
+    kernel void each(device float64* out, constant float64* x) {
+      out[0] = x[0] + 0.2_f64;
+      out[1] = x[0] / 3;
+      out[2] = metal::sqrt(x[0]);
+      out[3] = float(x[0]) * x[0];
+    })";
+  const std::vector expected = {0.1 + 0.2, 0.1 / 3, std::sqrt(0.1), double{0.1F} * 0.1};
+  const Buffer out = device.allocate(expected.size() * sizeof(double));
+  Launch launch(device.compile({text}).pipeline("each"));
+  expect_result(launch.buffer(0, out).buffer(1, upload(device, std::vector{0.1})).threads({1}), out, expected);
+}
+
 }  // namespace
 
 std::vector<Case> kernel_cases() {
@@ -172,7 +188,8 @@ std::vector<Case> kernel_cases() {
           {"simdgroup_matrices", simdgroup_matrices},
           {"atomics", atomics},
           {"safe_math", safe_math},
-          {"half_and_bfloat", half_and_bfloat}};
+          {"half_and_bfloat", half_and_bfloat},
+          {"software_float64", software_float64}};
 }
 
 }  // namespace metalloid::cases

@@ -67,11 +67,13 @@ def test_float32_without_hardware_float64(device, rng, rows, columns):
 @slow
 @pytest.mark.parametrize(("name", "shape"), [("svd", (3, 5, 7)), ("svd", (19, 17)), ("svdvals", (2, 7, 5))])
 def test_every_variant_and_setting_with_the_checker(device, rng, name, shape):
-    from harness import each_variant  # noqa: PLC0415 - it skips without PyTorch
+    from harness import each_variant  # It skips without PyTorch
 
     matrices = rng.standard_normal(shape).astype(np.float32)
     arguments = (metalloid.tensor(matrices, device),)
-    for label, result in each_variant(getattr(ops, name), arguments, {}, device, checked=True, thorough=len(shape) == 2):
+    for label, result in each_variant(
+        getattr(ops, name), arguments, {}, device, checked=True, thorough=len(shape) == 2
+    ):
         if name == "svd":
             assert_is_svd(matrices, result, True, label)
         else:
@@ -106,7 +108,10 @@ def test_empty(device, shape, full_matrices):
     order = min(rows, columns)
     u, s, vh = ops.svd(empty, full_matrices=full_matrices)
     assert s.shape == ops.svdvals(empty).shape == (*batch, order)
-    for got, side in ((u, (rows, rows if full_matrices else order)), (vh, (columns if full_matrices else order, columns))):
+    for got, side in (
+        (u, (rows, rows if full_matrices else order)),
+        (vh, (columns if full_matrices else order, columns)),
+    ):
         np.testing.assert_array_equal(np.asarray(got), np.broadcast_to(np.eye(*side), (*batch, *side)))
 
 

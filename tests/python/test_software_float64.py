@@ -247,6 +247,7 @@ def test_functions_are_within_their_bounds(device, rng, name):
     assert_both_types_within(device, f"{name}(x)", bound, reference(x.astype(np.longdouble)), x=x)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(np.finfo(np.longdouble).nmant < 63, reason="the host has nothing wider than float64")
 def test_pow(device, rng):
     wild_x, wild_y, _ = operands(rng)
@@ -309,4 +310,6 @@ def test_every_address_space_and_simd_functions(device, rng, prefix):
 def test_a_portable_kernel_without_the_header_is_told_of_it(device):
     copy = metalloid.metal_kernel(name="copy", input_names=["x"], output_names=["y"], source="y[0] = x[0];")
     with pytest.raises(ValueError, match=r"include <metalloid/float64\.h>"):
-        copy(inputs=[np.ones(1)], output_shapes=[(1,)], output_dtypes=[np.float64], grid=(1, 1, 1), threadgroup=(1, 1, 1))
+        copy(
+            inputs=[np.ones(1)], output_shapes=[(1,)], output_dtypes=[np.float64], grid=(1, 1, 1), threadgroup=(1, 1, 1)
+        )
