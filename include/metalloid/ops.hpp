@@ -2,7 +2,9 @@
 #pragma once
 
 #include <metalloid/op.hpp>
+#include <metalloid/ops/conv.hpp>
 #include <metalloid/ops/elementwise.hpp>
 #include <metalloid/ops/layout.hpp>
 #include <metalloid/ops/linalg.hpp>
+#include <metalloid/ops/matmul.hpp>
 #include <metalloid/ops/quantize.hpp>

@@ -23,8 +23,10 @@ void add_scattering_ops(Definitions& ops);
 void add_quantizing_ops(Definitions& ops);
 
 // matmul/
+void add_matmul_ops(Definitions& ops);
 
 // conv/
+void add_conv_ops(Definitions& ops);
 
 // linalg/
 void add_svd_ops(Definitions& ops);
@@ -53,8 +55,10 @@ Definitions builtin_ops() {
   add_quantizing_ops(ops);
 
   // matmul/
+  add_matmul_ops(ops);
 
   // conv/
+  add_conv_ops(ops);
 
   // linalg/
   add_svd_ops(ops);

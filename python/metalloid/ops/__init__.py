@@ -36,8 +36,10 @@ from ._quantize import (
 )  # fmt: skip
 
 # matmul
+from ._matmul import addmm, addmv, baddbmm, bmm, dot, gemm, linear, matmul, mm, mv
 
 # conv
+from ._conv import conv1d, conv2d, conv3d, conv_transpose1d, conv_transpose2d, conv_transpose3d
 
 # linalg
 from ._linalg import svd, svdvals

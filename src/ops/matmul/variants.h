@@ -1,0 +1,30 @@
+// The variants that every op of this family has. An op only has to say how its inputs make a product.
+#pragma once
+
+#include "ops/matmul/product.h"
+
+namespace metalloid::ops {
+
+/// One call, checked, as PyTorch's matmul with something added.
+struct ProductCall {
+  /// By role: which of the op's inputs it is, if any.
+  std::array<std::optional<std::size_t>, kOut> inputs = {};
+  bool transposes_a = false;
+  bool transposes_b = false;
+  Scalar alpha = 1;
+  Scalar beta = 1;
+  std::string activation = {};
+};
+
+using ProductReader = std::function<ProductCall(const OpProblem&)>;
+
+/// In the order of preference.
+std::vector<OpVariant> product_variants(const ProductReader& read);
+
+/// For a product with one column, or one row.
+void launch_matvec_rows(Planner& planner, BoundProduct product);
+void launch_matvec_columns(Planner& planner, BoundProduct product);
+/// Whether the matrix of such a product is dense in the direction of the result.
+bool has_dense_columns(const Product& product);
+
+}  // namespace metalloid::ops
