@@ -1,6 +1,7 @@
 // Takes the place of all that needs our own compiler, in a build for Metal alone.
 #include "backends/cpu/cpu_backend.h"
 #include "backends/cuda/cuda_backend.h"
+#include "backends/cuda/tensor_maps.h"
 
 #include <metalloid/check.hpp>
 #include <metalloid/library_file.hpp>
@@ -16,6 +17,13 @@ constexpr const char* kReason = "this build of Metalloid is for Metal alone, and
 
 backends::Discovery backends::cpu::discover() { return {.devices = {}, .missing = {{"cpu", kReason}}}; }
 backends::Discovery backends::cuda::discover() { return {.devices = {}, .missing = {{"cuda", kReason}}}; }
+
+TensorMap backends::cuda::box_map(const Buffer& /*memory*/, const Layout& /*layout*/, const Shape& /*box*/) {
+  refuse("make a tensor map");
+}
+TensorMap backends::cuda::window_map(const Buffer& /*memory*/, const Layout& /*layout*/, const Windows& /*windows*/) {
+  refuse("make a tensor map");
+}
 
 // NOLINTNEXTLINE(performance-unnecessary-value-param): the signature is the header's
 Checker::Checker(CheckOptions /*options*/) { refuse("check kernels"); }

@@ -101,10 +101,17 @@ KernelModule set_constants(const OpenKernel& kernel, const ConstantBytes& consta
 }
 
 Code generate(const KernelModule& kernel, std::string_view target_name, const Variant& variant, Output output) {
-  const Target target = Target::named(target_name);
+  Target target = Target::named(target_name);
   Context context;
   const std::unique_ptr<Module> parsed = read_bitcode(kernel.bitcode, context);
   Module& module = *parsed;
+  // Inline PTX may use the instructions that only Hopper has, and that no later GPU can run.
+  const auto is_inline_ptx = [](const CallInst* call) { return call->isInlineAsm(); };
+  if (target_name == "sm_90" &&
+      any_of(instructions_of<CallInst>(*module.getFunction(kKernelFunction)), is_inline_ptx)) {
+    target.processor = "sm_90a";
+    target.features = "+ptx80";
+  }
 
   const std::unique_ptr<TargetMachine> machine = adopt_module(target, module);
   Code code = lower(module, kernel.info.kernel, target, *machine, variant);

@@ -66,6 +66,7 @@ Code lower_for_nvidia(Passes& passes, Function& neutral, const KernelInfo& info,
   nvptx::Entry entry;
   passes.run("build_entry", [&] { entry = nvptx::build_entry(neutral, info, variant); });
   Function& kernel = *entry.function;
+  passes.run("describe_inline_ptx", [&] { nvptx::describe_inline_ptx(kernel); });
   passes.run("scope_atomics", [&] { nvptx::scope_atomics(kernel); });
   passes.run("flatten_device_pointers", [&] { nvptx::flatten_device_pointers(kernel); });
   passes.run_llvm(Twine(kTidy) + "," + kUnroll + "," + kTidy);

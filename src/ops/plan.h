@@ -24,6 +24,8 @@ struct LaunchStep {
   Size3 threadgroup;
   /// For a kernel that can report a bad index.
   std::optional<std::uint32_t> index_site;
+  /// Values that follow the arguments, each made from the memory of a range.
+  std::vector<std::pair<Range, std::function<Bytes(const Buffer&)>>> derived = {};
 };
 
 struct CopyStep {

@@ -47,6 +47,7 @@ struct StepRunner {
         launch.bytes(index++, std::get<Bytes>(argument).data);
       }
     }
+    for (const auto& [range, make] : step.derived) launch.bytes(index++, make(memory(range)).data);
     launch.threadgroups(step.groups, step.threadgroup);
     if (!step.index_site) {
       recipient.add(launch);

@@ -3,6 +3,7 @@
 #include "backends/cuda/cuda_graph.h"
 #include "backends/cuda/cuda_kernel.h"
 #include "backends/cuda/cuda_queue.h"
+#include "runtime/state.h"
 
 #include <fmt/format.h>
 
@@ -33,6 +34,7 @@ class Backend final : public runtime::Backend {
       : context_(driver, ordinal, device, std::move(info)) {}
 
   const DeviceInfo& info() const override { return context_.info; }
+  Context& context() { return context_; }
 
   std::unique_ptr<runtime::Block> allocate(std::size_t bytes) override {
     const Scope scope(context_);
@@ -171,6 +173,10 @@ std::unique_ptr<Backend> open_device(const Driver& driver, int ordinal, const st
 }
 
 }  // namespace
+
+Context& context_of(const Device& device) {
+  return static_cast<Backend&>(*detail::Access::state(device)->backend).context();
+}
 
 Discovery discover() {
   Discovery found;

@@ -25,7 +25,8 @@ class NeutralTarget final : public clang::TargetInfo {
     BFloat16Width = BFloat16Align = 16;
     BFloat16Format = &llvm::APFloat::BFloat();
     HasFloat16 = HasFastHalfType = HalfArgsAndReturns = HasBFloat16 = HasFullBFloat16 = true;
-    HasStrictFP = true;  // Without it Clang ignores `#pragma float_control`.
+    HasStrictFP = true;    // Without it Clang ignores `#pragma float_control`.
+    NoAsmVariants = true;  // Braces in inline PTX are its own.
     MaxAtomicPromoteWidth = MaxAtomicInlineWidth = 64;
     resetDataLayout(kNeutralDataLayout);
   }

@@ -123,6 +123,7 @@ Entry build_entry(Function& kernel, const KernelInfo& info, const Variant& varia
   const ThreadgroupVariables variables(module);
   GlobalVariable* dynamic_shared = declare_dynamic_shared(module);
   if (variables.size() > kMaxStaticSharedBytes) {
+    dynamic_shared->setAlignment(std::max(variables.alignment(), dynamic_shared->getAlign().valueOrOne()));
     variables.place_at(builder, dynamic_shared);
     entry.dynamic_shared_bytes = variables.size();
   }

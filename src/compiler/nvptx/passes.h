@@ -22,6 +22,7 @@ struct Entry {
 };
 
 Entry build_entry(llvm::Function& kernel, const KernelInfo& info, const Variant& variant);
+void describe_inline_ptx(llvm::Function& kernel);
 void flatten_device_pointers(llvm::Function& kernel);
 void drop_idle_barriers(llvm::Function& kernel);
 LaneMap lower_matrices(llvm::Function& kernel, unsigned capability);

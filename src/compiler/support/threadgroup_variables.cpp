@@ -15,6 +15,7 @@ ThreadgroupVariables::ThreadgroupVariables(Module& module) {
     if (variable.getAddressSpace() != kThreadgroupSpace || variable.use_empty()) continue;
     variable.setAlignment(std::max(variable.getAlign().valueOrOne(), Align(16)));
     size_ = alignTo(size_, std::max(variable.getAlign().valueOrOne(), kCacheLine));
+    alignment_ = std::max(alignment_, variable.getAlign().valueOrOne());
     offsets_.emplace_back(&variable, size_);
     size_ += module.getDataLayout().getTypeAllocSize(variable.getValueType());
   }

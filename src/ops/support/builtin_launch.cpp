@@ -52,7 +52,7 @@ void launch(Planner& planner, BuiltinLaunch kernel) {
     options.defines.emplace(name, std::move(macro.text));
   }
   const bool has_double = has_float64 && !problem.software_float64;
-  if (has_double) options.dialect = Dialect::native;
+  if (has_double || kernel.is_native) options.dialect = Dialect::native;
   const bool is_wide = state.forces_wide || largest >= kMaxNarrowIndex;
   options.defines.insert({{"ON_CPU", Macro(on_cpu(problem)).text},
                           {"WIDE", Macro(is_wide).text},
@@ -60,8 +60,8 @@ void launch(Planner& planner, BuiltinLaunch kernel) {
                           {"HALF_PRECISION", Macro(problem.half_precision).text},
                           {"FLOAT64", Macro(has_double ? 1 : 2 * int{has_float64}).text}});
 
-  // A small grid never overshoots, so the setting that stands in for a large one adds a group.
-  const std::int64_t groups = kernel.groups + (state.forces_wide ? 1 : 0);
+  // A small grid never overshoots, so the setting that stands in for a large one adds groups: two, to suit clusters.
+  const std::int64_t groups = kernel.groups + (state.forces_wide ? 2 : 0);
   const std::int64_t row = is_wide ? std::min(groups, kGroupsInARow) : groups;
   state.launch({.source = {text_of(kernel.file), kernel.file},
                 .kernel = std::string(kernel.kernel),
@@ -70,6 +70,10 @@ void launch(Planner& planner, BuiltinLaunch kernel) {
                 .threadgroup = kernel.threadgroup,
                 .options = std::move(options)},
                kernel.checks_indices);
+  for (DerivedArgument& argument : kernel.derived) {
+    std::get<LaunchStep>(state.plan.steps.back())
+        .derived.emplace_back(state.range_of(argument.operand), std::move(argument.make));
+  }
 }
 
 std::uint32_t threadgroup_setting(Planner& planner, std::int64_t suggested, std::int64_t least, std::int64_t most) {

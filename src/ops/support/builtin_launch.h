@@ -20,6 +20,12 @@ struct Macro {
   std::string text;
 };
 
+/// A value that depends on where an operand lies in memory, and so is made each time that the plan runs.
+struct DerivedArgument {
+  Operand operand;
+  std::function<Bytes(const Buffer&)> make;
+};
+
 struct BuiltinLaunch {
   /// Under kernels/: "norm/softmax.metal".
   std::string_view file;
@@ -34,6 +40,10 @@ struct BuiltinLaunch {
   std::int64_t largest_index = 0;
   /// Binds a `device BadIndex&` (kernels/ops/bad_index.h) after the arguments, and then a `constant uint&` site.
   bool checks_indices = false;
+  /// They follow the arguments. The launch keeps their operands alive only if those are among the arguments.
+  std::vector<DerivedArgument> derived = {};
+  /// Compiles it in the native dialect.
+  bool is_native = false;
 };
 
 /// Defines ON_CPU, WIDE, THREADS, HALF_PRECISION and FLOAT64 besides. Setting "wide" forces 64-bit indices.
