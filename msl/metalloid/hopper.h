@@ -78,6 +78,12 @@ inline void pass(uint barrier, uint threads) {
 // A barrier of one SIMD group. Unlike `simdgroup_barrier`, it never makes the compiler mask the code around it.
 inline void meet_lanes() { asm volatile("bar.warp.sync -1;" ::: "memory"); }
 
+// `simd_shuffle_xor` likewise, for a whole SIMD group.
+inline float exchange(float value, uint distance) {
+  asm volatile("shfl.sync.bfly.b32 %0, %0, %1, 31, -1;" : "+f"(value) : "r"(distance));
+  return value;
+}
+
 // The tensor memory accelerator copies a box of an array in the background. One thread starts each copy.
 
 // An array of four axes and the size of its boxes. The host makes it, and passes it by value.
@@ -287,7 +293,7 @@ void store_fragment(threadgroup Tile<Element, Rows>& tile, uint row, uint column
 }
 
 // A value that is the same in all lanes, in a form that shows the assembler so. It then keeps it in one register.
-inline uint uniform(uint value) {
+inline uint same_in_all_lanes(uint value) {
   uint result;
   asm volatile("shfl.sync.idx.b32 %0, %1, 0, 31, -1;" : "=r"(result) : "r"(value));
   return result;

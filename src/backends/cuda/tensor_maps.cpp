@@ -67,6 +67,9 @@ TensorMap encode(const Buffer& memory, const Layout& layout, const Encode& call)
         fmt::join(layout.shape, ", "), fmt::join(layout.strides, ", "), to_string(layout.dtype), memory.address()));
   }
   context.check(result, "making a tensor map");
+  // Drivers up to CUDA 13.1 can set a bit that lets the hardware read on past a small array.
+  constexpr std::size_t kSmallArray = std::size_t{128} << 10;
+  if (memory.size() < kSmallArray) map[10] &= ~std::byte{1 << 5};
   return map;
 }
 
