@@ -48,7 +48,8 @@ struct Attention {
 
 // A score as a power of two, or -infinity where the query does not see the key. `row` is the query's in the mask.
 inline float masked(constant Attention& attention, const device MASK* row, Index query, Index key, float score) {
-  const bool is_seen = key < Index(attention.keys) && key >= query - Index(attention.behind) && key <= query + Index(attention.ahead);
+  const bool is_seen =
+      key < Index(attention.keys) && key >= query - Index(attention.behind) && key <= query + Index(attention.ahead);
   score *= attention.scale * kLog2E;
   if (HAS_MASK && is_seen) {
     const MASK entry = row[key * Index(attention.mask_column)];

@@ -28,6 +28,10 @@ void add_matmul_ops(Definitions& ops);
 // conv/
 void add_conv_ops(Definitions& ops);
 
+// attention/
+void add_attention_ops(Definitions& ops);
+void add_rope_op(Definitions& ops);
+
 // linalg/
 void add_svd_ops(Definitions& ops);
 
@@ -59,6 +63,10 @@ Definitions builtin_ops() {
 
   // conv/
   add_conv_ops(ops);
+
+  // attention/
+  add_attention_ops(ops);
+  add_rope_op(ops);
 
   // linalg/
   add_svd_ops(ops);

@@ -41,6 +41,9 @@ from ._matmul import addmm, addmv, baddbmm, bmm, dot, gemm, linear, matmul, mm, 
 # conv
 from ._conv import conv1d, conv2d, conv3d, conv_transpose1d, conv_transpose2d, conv_transpose3d
 
+# attention
+from ._attention import rope, scaled_dot_product_attention
+
 # linalg
 from ._linalg import svd, svdvals
 

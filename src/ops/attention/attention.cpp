@@ -17,12 +17,16 @@ enum Input : std::uint8_t { kQuery, kKey, kValue, kMask };
 
 std::int64_t heads_of(const Shape& shape) { return shape.size() > 2 ? shape[shape.size() - 3] : 1; }
 
-Shape batch_of(const Shape& shape) { return {shape.begin(), shape.end() - std::min<std::ptrdiff_t>(std::ssize(shape), 3)}; }
+Shape batch_of(const Shape& shape) {
+  return {shape.begin(), shape.end() - std::min<std::ptrdiff_t>(std::ssize(shape), 3)};
+}
 
 void read_heads(const OpProblem& problem, Attention& attention) {
-  const auto [query, key, value] = std::array{heads_of(problem.input(kQuery).shape), heads_of(problem.input(kKey).shape),
-                                              heads_of(problem.input(kValue).shape)};
-  if (key != value && key != 1 && value != 1) refuse(problem, "expected key and value to have as many heads, but got {} and {}", key, value);
+  const auto [query, key, value] =
+      std::array{heads_of(problem.input(kQuery).shape), heads_of(problem.input(kKey).shape),
+                 heads_of(problem.input(kValue).shape)};
+  if (key != value && key != 1 && value != 1)
+    refuse(problem, "expected key and value to have as many heads, but got {} and {}", key, value);
   attention.key_heads = key == 1 ? value : key;
   attention.heads = query == 1 ? attention.key_heads : query;
   if (attention.heads == attention.key_heads || attention.key_heads == 1) return;
@@ -39,14 +43,17 @@ void read_band(const OpProblem& problem, Attention& attention) {
   const std::int64_t offset = problem.integer("query_offset");
   const std::int64_t window = problem.has("window") ? problem.integer("window") : kFarthest;
   if (window < 1 || window > kFarthest) refuse(problem, "expected a window from 1 to 2^60, but got {}", window);
-  if (offset < -kFarthest / 2 || offset > kFarthest / 2) refuse(problem, "expected a query_offset within 2^59 of 0, but got {}", offset);
+  if (offset < -kFarthest / 2 || offset > kFarthest / 2)
+    refuse(problem, "expected a query_offset within 2^59 of 0, but got {}", offset);
   attention.behind = std::clamp(window - 1 - offset, -attention.keys, attention.queries);
-  attention.ahead = std::clamp(offset + (problem.flag("is_causal") ? 0 : window - 1), -attention.queries, attention.keys);
+  attention.ahead =
+      std::clamp(offset + (problem.flag("is_causal") ? 0 : window - 1), -attention.queries, attention.keys);
 }
 
 Shape result_shape(const OpProblem& problem, const Attention& attention, std::int64_t columns) {
   Shape shape = attention.batch;
-  if (std::ranges::any_of(std::array{kQuery, kKey, kValue}, [&](Input input) { return problem.input(input).shape.size() > 2; })) {
+  if (std::ranges::any_of(std::array{kQuery, kKey, kValue},
+                          [&](Input input) { return problem.input(input).shape.size() > 2; })) {
     shape.push_back(attention.heads);
   }
   shape.insert(shape.end(), {attention.queries, columns});
@@ -74,10 +81,14 @@ Attention read(const OpProblem& problem) {
            tuple_text(query.shape), tuple_text(key.shape), tuple_text(value.shape));
   }
   if (std::max(attention.depth, attention.value_depth) > kMaxDepth) {
-    refuse(problem, "expected heads of at most {} features, but got {}", kMaxDepth, std::max(attention.depth, attention.value_depth));
+    refuse(problem, "expected heads of at most {} features, but got {}", kMaxDepth,
+           std::max(attention.depth, attention.value_depth));
   }
-  if (problem.number("dropout_p") != 0) refuse(problem, "expected a dropout_p of 0, but got {}", problem.number("dropout_p"));
-  attention.scale = problem.has("scale") ? problem.number("scale") : 1 / std::sqrt(static_cast<double>(std::max<std::int64_t>(attention.depth, 1)));
+  if (problem.number("dropout_p") != 0)
+    refuse(problem, "expected a dropout_p of 0, but got {}", problem.number("dropout_p"));
+  attention.scale = problem.has("scale")
+                        ? problem.number("scale")
+                        : 1 / std::sqrt(static_cast<double>(std::max<std::int64_t>(attention.depth, 1)));
   read_band(problem, attention);
   if (attention.has_mask) {
     const Layout& mask = problem.input(kMask);
@@ -94,7 +105,9 @@ OpVariant variant(const char* name, Launcher launcher, Test supports, Test suits
   const auto plan = [launcher](Planner& planner) {
     const Attention attention = read(planner.problem());
     if (attention.keys == 0) return planner.fill(planner.output(0), 0);
-    const auto bind = [&](Input input, std::int64_t heads) { return by_heads(planner, planner.input(input), attention.batch, heads, true); };
+    const auto bind = [&](Input input, std::int64_t heads) {
+      return by_heads(planner, planner.input(input), attention.batch, heads, true);
+    };
     std::optional<Operand> mask;
     if (attention.has_mask) {
       const Operand given = planner.input(kMask);
@@ -104,9 +117,12 @@ OpVariant variant(const char* name, Launcher launcher, Test supports, Test suits
     }
     launcher(planner, attention,
              {bind(kQuery, attention.heads), bind(kKey, attention.key_heads), bind(kValue, attention.key_heads), mask,
-              planner.output(0).view({product(attention.batch), attention.heads, attention.queries, attention.value_depth})});
+              planner.output(0).view(
+                  {product(attention.batch), attention.heads, attention.queries, attention.value_depth})});
   };
-  const auto asking = [](Test test) { return [test](const OpProblem& problem) { return test(problem, read(problem)); }; };
+  const auto asking = [](Test test) {
+    return [test](const OpProblem& problem) { return test(problem, read(problem)); };
+  };
   return {name, plan, asking(supports), asking(suits)};
 }
 
@@ -117,11 +133,14 @@ bool supports_flash(const OpProblem& /*problem*/, const Attention& attention) {
 }
 
 /// Otherwise most of each tile of queries would be padding.
-bool fills_tiles(const OpProblem& problem, const Attention& attention) { return on_gpu(problem) && attention.queries > 8; }
+bool fills_tiles(const OpProblem& problem, const Attention& attention) {
+  return on_gpu(problem) && attention.queries > 8;
+}
 
 }  // namespace
 
-Operand by_heads(Planner& planner, const Operand& input, const Shape& batch, std::int64_t heads, bool needs_dense_rows) {
+Operand by_heads(Planner& planner, const Operand& input, const Shape& batch, std::int64_t heads,
+                 bool needs_dense_rows) {
   const bool has_dense_rows = input.strides().back() == 1 || input.shape().back() <= 1;
   Operand operand = has_dense_rows || !needs_dense_rows ? input : planner.contiguous(input);
   const Shape inner = {heads, *(input.shape().end() - 2), input.shape().back()};
@@ -145,12 +164,18 @@ Operand by_heads(Planner& planner, const Operand& input, const Shape& batch, std
 void add_attention_ops(Definitions& ops) {
   ops.push_back({.name = "scaled_dot_product_attention",
                  .inputs = {{"query"}, {"key"}, {"value"}, {"attn_mask", OpDefinition::Input::Kind::optional_array}},
-                 .attributes = {{"dropout_p", 0.0}, {"is_causal", false}, {"scale", std::nullopt}, {"enable_gqa", false},
-                                {"window", std::nullopt}, {"query_offset", 0}},
-                 .infer = [](const OpProblem& problem) {
-                   const Attention attention = read(problem);
-                   return std::vector<Layout>{{result_shape(problem, attention, attention.value_depth), attention.dtype}};
-                 },
+                 .attributes = {{"dropout_p", 0.0},
+                                {"is_causal", false},
+                                {"scale", std::nullopt},
+                                {"enable_gqa", false},
+                                {"window", std::nullopt},
+                                {"query_offset", 0}},
+                 .infer =
+                     [](const OpProblem& problem) {
+                       const Attention attention = read(problem);
+                       return std::vector<Layout>{
+                           {result_shape(problem, attention, attention.value_depth), attention.dtype}};
+                     },
                  .variants = {variant("hopper", launch_hopper, supports_hopper, fills_tiles),
                               variant("flash", launch_flash, supports_flash, fills_tiles),
                               variant("split_keys", launch_split_keys, always, always)}});
@@ -159,7 +184,9 @@ void add_attention_ops(Definitions& ops) {
 Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, const Tensor& value,
                                     const AttentionParameters& parameters, const OpOptions& options) {
   static const Op op = Op::find("scaled_dot_product_attention");
-  Attributes attributes = {{"is_causal", parameters.is_causal}, {"enable_gqa", parameters.enable_gqa}, {"query_offset", parameters.query_offset}};
+  Attributes attributes = {{"is_causal", parameters.is_causal},
+                           {"enable_gqa", parameters.enable_gqa},
+                           {"query_offset", parameters.query_offset}};
   if (parameters.scale) attributes["scale"] = *parameters.scale;
   if (parameters.window) attributes["window"] = *parameters.window;
   return op({query, key, value, parameters.attn_mask}, attributes, options)[0];

@@ -28,24 +28,31 @@ std::int64_t count_groups(const Attention& attention) {
 }  // namespace
 
 bool supports_hopper(const OpProblem& problem, const Attention& attention) {
-  const bool has_shape = attention.depth > 0 && attention.value_depth % 8 == 0 && std::max(attention.depth, attention.value_depth) <= 256;
-  return backends::cuda::is_hopper(problem.device) && attention.dtype != DType::float32 && !attention.has_mask && has_shape &&
-         attention.scale > 1e-30 && std::max({attention.queries, attention.keys, count_groups(attention)}) < kMaxCount;
+  const bool has_shape =
+      attention.depth > 0 && attention.value_depth % 8 == 0 && std::max(attention.depth, attention.value_depth) <= 256;
+  return backends::cuda::is_hopper(problem.device) && attention.dtype != DType::float32 && !attention.has_mask &&
+         has_shape && attention.scale > 1e-30 &&
+         std::max({attention.queries, attention.keys, count_groups(attention)}) < kMaxCount;
 }
 
 void launch_hopper(Planner& planner, const Attention& attention, const AttentionOperands& operands) {
   constexpr std::int64_t kKeyBytesInL2 = std::int64_t{16} << 20;
   const std::int64_t depth = ceil_div(std::max(attention.depth, attention.value_depth), 64) * 64;
   const std::int64_t keys = depth <= 128 ? planner.setting("tile_keys", 128, {64, 128}) : 64;
-  const std::int64_t band = std::clamp<std::int64_t>(kKeyBytesInL2 / (4 * depth * attention.keys), 1, 64) * attention.sharing();
+  const std::int64_t band =
+      std::clamp<std::int64_t>(kKeyBytesInL2 / (4 * depth * attention.keys), 1, 64) * attention.sharing();
   const std::int64_t all_heads = product(attention.batch) * attention.heads;
   const auto narrow = [](std::int64_t count) { return static_cast<std::int32_t>(count); };
-  const Arguments arguments{.queries = narrow(attention.queries), .keys = narrow(attention.keys),
-                            .behind = narrow(attention.behind), .ahead = narrow(attention.ahead),
+  const Arguments arguments{.queries = narrow(attention.queries),
+                            .keys = narrow(attention.keys),
+                            .behind = narrow(attention.behind),
+                            .ahead = narrow(attention.ahead),
                             .scale = static_cast<float>(attention.scale * std::numbers::log2e),
                             .query_tiles = narrow(ceil_div(attention.queries, kTileQueries)),
-                            .all_heads = narrow(all_heads), .heads = narrow(attention.heads),
-                            .sharing = narrow(attention.sharing()), .band = narrow(std::min(band, all_heads))};
+                            .all_heads = narrow(all_heads),
+                            .heads = narrow(attention.heads),
+                            .sharing = narrow(attention.sharing()),
+                            .band = narrow(std::min(band, all_heads))};
   const Operand query = mappable(planner, operands.query);
   const Operand key = mappable(planner, operands.key);
   const Operand value = mappable(planner, operands.value);
@@ -57,7 +64,8 @@ void launch_hopper(Planner& planner, const Attention& attention, const Attention
                    .arguments = {Bytes::of(arguments), query, key, value, out},
                    .groups = count_groups(attention),
                    .threadgroup = {384},
-                   .derived = {map_of(query, {1, 1, 64, 64}), map_of(key, {1, 1, keys, 64}), map_of(value, {1, 1, keys, 64}), map_of(out, {1, 1, 16, 64})},
+                   .derived = {map_of(query, {1, 1, 64, 64}), map_of(key, {1, 1, keys, 64}),
+                               map_of(value, {1, 1, keys, 64}), map_of(out, {1, 1, 16, 64})},
                    .is_native = true});
   if (!is_direct) planner.copy(operands.out, out);
 }

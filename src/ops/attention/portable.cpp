@@ -30,11 +30,21 @@ struct Arguments {
 Arguments arguments_of(const Attention& attention, const AttentionOperands& operands) {
   const auto outer = [](const Strides& strides) { return Arguments::ByAxis{strides[0], strides[1], strides[2]}; };
   const Strides mask = operands.mask ? operands.mask->strides() : Strides(4);
-  return {.queries = attention.queries, .keys = attention.keys, .depth = attention.depth, .value_depth = attention.value_depth,
-          .behind = attention.behind, .ahead = attention.ahead,
-          .query = outer(operands.query.strides()), .key = outer(operands.key.strides()), .value = outer(operands.value.strides()),
-          .mask = outer(mask), .mask_column = mask[3], .heads = attention.heads, .key_heads = attention.key_heads,
-          .sharing = attention.sharing(), .scale = static_cast<float>(attention.scale)};
+  return {.queries = attention.queries,
+          .keys = attention.keys,
+          .depth = attention.depth,
+          .value_depth = attention.value_depth,
+          .behind = attention.behind,
+          .ahead = attention.ahead,
+          .query = outer(operands.query.strides()),
+          .key = outer(operands.key.strides()),
+          .value = outer(operands.value.strides()),
+          .mask = outer(mask),
+          .mask_column = mask[3],
+          .heads = attention.heads,
+          .key_heads = attention.key_heads,
+          .sharing = attention.sharing(),
+          .scale = static_cast<float>(attention.scale)};
 }
 
 /// Packs are whole or absent, so that a kernel has two forms.
@@ -44,13 +54,15 @@ std::int64_t width_of(const OpProblem& problem, const AttentionOperands& operand
     const Strides& strides = operand.strides();
     return operand.alignment() == 16 && (strides[0] | strides[1] | strides[2] | operand.shape()[3]) % full == 0;
   };
-  return on_gpu(problem) && has_packs(operands.query) && has_packs(operands.key) && has_packs(operands.value) ? full : 1;
+  return on_gpu(problem) && has_packs(operands.query) && has_packs(operands.key) && has_packs(operands.value) ? full
+                                                                                                              : 1;
 }
 
 void launch_with(Planner& planner, const AttentionOperands& operands, const Arguments& arguments, const Operand& out,
                  BuiltinLaunch kernel) {
   const Operand mask = operands.mask.value_or(operands.value);
-  kernel.macros.insert({{"T", operands.query.dtype()}, {"MASK", mask.dtype()}, {"HAS_MASK", operands.mask.has_value()}});
+  kernel.macros.insert(
+      {{"T", operands.query.dtype()}, {"MASK", mask.dtype()}, {"HAS_MASK", operands.mask.has_value()}});
   kernel.arguments = {Bytes::of(arguments), operands.query, operands.key, operands.value, mask, out};
   kernel.largest_index = 4 * (arguments.queries + arguments.keys);
   launch(planner, std::move(kernel));
@@ -65,7 +77,8 @@ std::int64_t power_of_2_from(std::int64_t least) {
 void launch_flash(Planner& planner, const Attention& attention, const AttentionOperands& operands) {
   constexpr std::int64_t kTileBytes = 8192;
   const OpProblem& problem = planner.problem();
-  const std::int64_t depth = std::max<std::int64_t>(power_of_2_from(std::max(attention.depth, attention.value_depth)), 16);
+  const std::int64_t depth =
+      std::max<std::int64_t>(power_of_2_from(std::max(attention.depth, attention.value_depth)), 16);
   const std::int64_t row_bytes = depth * static_cast<std::int64_t>(size_of(attention.dtype));
   const std::int64_t strips = row_bytes <= 256 ? 2 : 1;
   const std::uint32_t threads = threadgroup_setting(planner, 128, 64, 256);
@@ -76,7 +89,9 @@ void launch_flash(Planner& planner, const Attention& attention, const AttentionO
   launch_with(planner, operands, arguments, operands.out,
               {.file = "attention/flash.metal",
                .kernel = "attention_flash",
-               .macros = {{"DEPTH", depth}, {"KEYS", std::min<std::int64_t>(kTileBytes / row_bytes, 32)}, {"STRIPS", strips},
+               .macros = {{"DEPTH", depth},
+                          {"KEYS", std::min<std::int64_t>(kTileBytes / row_bytes, 32)},
+                          {"STRIPS", strips},
                           {"WIDTH", width_of(problem, operands)}},
                .groups = arguments.jobs,
                .threadgroup = {threads}});
@@ -91,26 +106,34 @@ void launch_split_keys(Planner& planner, const Attention& attention, const Atten
   const std::int64_t team = on_cpu(problem) ? 32 : std::clamp<std::int64_t>(power_of_2_from(packs), 8, 32);
   const std::int64_t chunks = ceil_div(packs, team);
   const std::int64_t all_rows = attention.queries * attention.sharing();
-  const std::int64_t rows = planner.setting("rows", std::min<std::int64_t>(power_of_2_from(all_rows), chunks * width > 8 ? 2 : 4), {1, 2, 4});
+  const std::int64_t rows =
+      planner.setting("rows", std::min<std::int64_t>(power_of_2_from(all_rows), chunks * width > 8 ? 2 : 4), {1, 2, 4});
 
   Arguments arguments = arguments_of(attention, operands);
   arguments.blocks = ceil_div(all_rows, rows);
   const std::int64_t jobs = product(attention.batch) * attention.key_heads * arguments.blocks.value;
   const std::int64_t seen = std::clamp<std::int64_t>(attention.behind + attention.ahead + rows, 1, attention.keys);
   const std::int64_t wanted_jobs = compute_units(problem) * (on_cpu(problem) ? 2 : 12);
-  const std::int64_t wanted_parts = planner.setting("split_keys", std::clamp<std::int64_t>(std::min(wanted_jobs / jobs, seen / kShortestPart), 1, 256), {1, 4, 16});
+  const std::int64_t wanted_parts = planner.setting(
+      "split_keys", std::clamp<std::int64_t>(std::min(wanted_jobs / jobs, seen / kShortestPart), 1, 256), {1, 4, 16});
   arguments.part_length = ceil_div(seen, wanted_parts * kSteps * 32 / team) * kSteps * 32 / team;
   const std::int64_t parts = ceil_div(seen, arguments.part_length);
   arguments.parts = parts;
   arguments.jobs = jobs * parts;
 
   const std::int64_t results = product(operands.out.shape(), 0, 3);
-  const Operand out = parts == 1 ? operands.out : planner.scratch({results, parts, attention.value_depth + 2}, DType::float32);
+  const Operand out =
+      parts == 1 ? operands.out : planner.scratch({results, parts, attention.value_depth + 2}, DType::float32);
   const std::uint32_t threads = threadgroup_setting(planner, on_cpu(problem) ? 32 : 64, 32, 256);
   launch_with(planner, operands, arguments, out,
               {.file = "attention/split_keys.metal",
                .kernel = "attention_split_keys",
-               .macros = {{"ROWS", rows}, {"TEAM", team}, {"CHUNKS", chunks}, {"STEPS", kSteps}, {"SPLIT", parts > 1}, {"WIDTH", width}},
+               .macros = {{"ROWS", rows},
+                          {"TEAM", team},
+                          {"CHUNKS", chunks},
+                          {"STEPS", kSteps},
+                          {"SPLIT", parts > 1},
+                          {"WIDTH", width}},
                .groups = ceil_div(arguments.jobs, threads / 32),
                .threadgroup = {threads}});
   if (parts == 1) return;

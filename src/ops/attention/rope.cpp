@@ -63,18 +63,28 @@ void plan(Planner& planner) {
   const Operand offsets = offset != nullptr ? planner.scratch({0}, DType::int32) : planner.input(kOffset);
   const Operand frequencies = has_frequencies ? planner.contiguous(planner.input(kFrequencies), DType::float32)
                                               : planner.scratch({0}, DType::float32);
-  Arguments arguments{.pairs = ceil_div(shape[3], 2), .positions = shape[2], .head_blocks = ceil_div(shape[1], kHeadsInThread),
-                      .heads = shape[1], .depth = shape[3], .turned_pairs = turned_features(problem) / 2,
-                      .entry_stride = strides[0], .head_stride = strides[1], .position_stride = strides[2],
+  Arguments arguments{.pairs = ceil_div(shape[3], 2),
+                      .positions = shape[2],
+                      .head_blocks = ceil_div(shape[1], kHeadsInThread),
+                      .heads = shape[1],
+                      .depth = shape[3],
+                      .turned_pairs = turned_features(problem) / 2,
+                      .entry_stride = strides[0],
+                      .head_stride = strides[1],
+                      .position_stride = strides[2],
                       .offset = offset != nullptr ? offset->as<std::int64_t>() : 0,
                       .offset_stride = offsets.size() > 1 ? offsets.strides()[0] : 0,
-                      .base = static_cast<float>(problem.number("base")), .scale = static_cast<float>(problem.number("scale"))};
+                      .base = static_cast<float>(problem.number("base")),
+                      .scale = static_cast<float>(problem.number("scale"))};
   arguments.threads = shape[0] * arguments.head_blocks.value * shape[2] * arguments.pairs.value;
   const std::uint32_t threads = threadgroup_setting(planner, 128);
   launch(planner, {.file = "attention/rope.metal",
                    .kernel = "rope",
-                   .macros = {{"T", input.dtype()}, {"OFFSET", offsets.dtype()}, {"INTERLEAVED", problem.flag("interleaved")},
-                              {"HAS_OFFSETS", offset == nullptr}, {"HAS_FREQUENCIES", has_frequencies}},
+                   .macros = {{"T", input.dtype()},
+                              {"OFFSET", offsets.dtype()},
+                              {"INTERLEAVED", problem.flag("interleaved")},
+                              {"HAS_OFFSETS", offset == nullptr},
+                              {"HAS_FREQUENCIES", has_frequencies}},
                    .arguments = {Bytes::of(arguments), input, offsets, frequencies, planner.output(0)},
                    .groups = ceil_div(arguments.threads, threads),
                    .threadgroup = {threads}});
@@ -93,7 +103,8 @@ void add_rope_op(Definitions& ops) {
 
 Tensor rope(const Tensor& input, const RopeParameters& parameters, const OpOptions& options) {
   static const Op op = Op::find("rope");
-  Attributes attributes = {{"interleaved", parameters.interleaved}, {"base", parameters.base}, {"scale", parameters.scale}};
+  Attributes attributes = {
+      {"interleaved", parameters.interleaved}, {"base", parameters.base}, {"scale", parameters.scale}};
   if (parameters.dims) attributes["dims"] = *parameters.dims;
   return op({input, parameters.offset, parameters.frequencies}, attributes, options)[0];
 }
