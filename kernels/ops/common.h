@@ -54,13 +54,13 @@ using Index = int;
 inline Index flat_group(uint3 group) { return WIDE ? Index(group.x + (long(group.y) << 21)) : Index(group.x); }
 
 // The type in which elements of type T are computed and summed.
-template <typename T>
-using Accumulator = conditional_t<is_same_v<T, half> || is_same_v<T, bfloat>, float, T>;
+template <typename Type>
+using Accumulator = conditional_t<is_same_v<Type, half> || is_same_v<Type, bfloat>, float, Type>;
 
 // Neighbouring elements that move as one.
-template <typename T, int Width>
-struct alignas(sizeof(T) * Width) Pack {
-  T elements[Width];
+template <typename Type, int Width>
+struct alignas(sizeof(Type) * Width) Pack {
+  Type elements[Width];
 };
 
 struct Divisor {

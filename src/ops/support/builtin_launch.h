@@ -28,14 +28,14 @@ struct DerivedArgument {
 
 struct BuiltinLaunch {
   /// Under kernels/: "norm/softmax.metal".
-  std::string_view file;
-  std::string_view kernel;
+  std::string_view file = {};
+  std::string_view kernel = {};
   /// Each set of them is compiled apart, so sizes belong in the arguments.
-  std::map<std::string, Macro> macros;
-  std::vector<std::variant<Operand, Bytes>> arguments;
+  std::map<std::string, Macro> macros = {};
+  std::vector<std::variant<Operand, Bytes>> arguments = {};
   /// Any number. The kernel numbers them with `flat_group`, and must let those past this count do nothing.
   std::int64_t groups = 0;
-  Size3 threadgroup;
+  Size3 threadgroup = {};
   /// The largest number that the kernel keeps in an Index, if that can exceed its operands' sizes and its threads.
   std::int64_t largest_index = 0;
   /// Binds a `device BadIndex&` (kernels/ops/bad_index.h) after the arguments, and then a `constant uint&` site.

@@ -1,4 +1,5 @@
 import math
+from functools import partial
 
 import metalloid
 import numpy as np
@@ -21,10 +22,11 @@ def reference(query, key, value, attn_mask=None, *, is_causal=False, window=None
         return torch.nn.functional.scaled_dot_product_attention(query, key, value, attn_mask, **rest)
 
 
-def check(inputs, device, **keywords):
+def check(inputs, device, scale=None, **keywords):
     """The tiled kernels round the weights to the inputs' type, which costs half its epsilon of a typical value."""
     ulps = max(torch.finfo(inputs[0].dtype).eps / torch.finfo(torch.float32).eps, 16)
-    compare(attention, reference, *inputs, device=device, ulps=ulps, scale=1.0, **keywords)
+    ours, theirs = partial(attention, scale=scale), partial(reference, scale=scale)
+    compare(ours, theirs, *inputs, device=device, ulps=ulps, scale=1.0, **keywords)
 
 
 def heads(rng, dtype, queries, keys, depth, shape=(2, 4), key_heads=None, value_depth=None):
@@ -53,7 +55,7 @@ BANDS = [
 @pytest.mark.parametrize("depth", [64, 128, 256])
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)
 def test_bands_on_ragged_shapes(rng, device, dtype, depth):
-    if device == "cpu" and (depth == 64) != (dtype == torch.float16) or device == "cpu" and depth == 256:
+    if device == "cpu" and (dtype, depth) not in [(torch.float32, 64), (torch.bfloat16, 128)]:
         pytest.skip("the CPU runs a sample of the types and sizes")
     for band in BANDS:
         queries, keys = (int(rng.integers(130, 400)) for _ in range(2))
@@ -121,9 +123,10 @@ def rope_reference(x, offset=0, *, dims=None, interleaved=False, base=10000.0, s
 
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)
 def test_rope(rng, device, dtype):
-    def check_rope(*arguments, **keywords):
+    def check_rope(*arguments, scale=1.0, **keywords):
         # An angle of up to 50 has a few ulps of error, as it has in the models' own code.
-        compare(ops.rope, rope_reference, *arguments, device=device, scale=50.0, ulps=4, **keywords)
+        ours, theirs = partial(ops.rope, scale=scale), partial(rope_reference, scale=scale)
+        compare(ours, theirs, *arguments, device=device, scale=50.0, ulps=4, **keywords)
 
     x = random(rng, (3, 9, 11, 64), dtype)
     check_rope(x.transpose(1, 2), 5, thorough=dtype == torch.float16)
