@@ -4,8 +4,7 @@ import argparse
 import math
 import statistics
 import sys
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,14 +14,10 @@ import metalloid
 import torch
 from metalloid import ops
 from op_cases import SUITES, Case, PyTorch
+from timing import Call, count_sets, median_times
 
 # The best read rate that has been seen on an H100, in bytes a second.
 H100_ROOF = 2.95e12
-INPUT_SETS = 3
-SAMPLES = 5
-SAMPLE_SECONDS = 0.001
-
-Call = Callable[[int], Any]
 
 
 @dataclass
@@ -55,44 +50,16 @@ def is_right(case: Case, inputs: Sequence[Any], result: Any) -> bool:
     return ours.shape == exact.shape and bool(((ours.to(wider) - exact).abs() <= allowed).all())
 
 
-def sample(call: Call, count: int, device: str) -> float:
-    """The mean time of `count` calls, over inputs that take turns so that no cache holds them."""
-    if device == "cpu":
-        start = time.perf_counter()
-        for turn in range(count):
-            call(turn % INPUT_SETS)
-        metalloid.synchronize()
-        return (time.perf_counter() - start) / count
-    first, last = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
-    # The device is kept busy while the host queues the calls, so the time is the device's alone.
-    torch.cuda._sleep(60_000 * count)
-    first.record()
-    for turn in range(count):
-        call(turn % INPUT_SETS)
-    last.record()
-    last.synchronize()
-    return float(first.elapsed_time(last)) / 1e3 / count
-
-
-def median_times(calls: Sequence[Call], device: str) -> list[float]:
-    """The calls' samples are interleaved."""
-    for call in calls:
-        sample(call, INPUT_SETS if device == "cpu" else 1, device)
-    least = INPUT_SETS if device == "cpu" else 1
-    counts = [min(max(round(SAMPLE_SECONDS / sample(call, 1, device)), least), 24) for call in calls]
-    samples = [[sample(call, count, device) for call, count in zip(calls, counts, strict=True)] for _ in range(SAMPLES)]
-    return [statistics.median(column) for column in zip(*samples, strict=True)]
-
-
 def measure(case: Case, device: str, dtype: Any) -> Row:
-    theirs = [make_inputs(case, device, dtype) for _ in range(INPUT_SETS)]
+    sets = count_sets(math.prod(case.shapes[0]) * dtype.itemsize)
+    theirs = [make_inputs(case, device, dtype) for _ in range(sets)]
     ours = [[metalloid.tensor(x) for x in inputs] for inputs in theirs]
     result = case.call(ops, *ours[0])
     moved_bytes = result.nbytes + sum(x.nbytes for x in ours[0])
     right = is_right(case, theirs[0], result)
     del result
     calls: list[Call] = [lambda i: case.call(ops, *ours[i]), lambda i: case.call(PyTorch, *theirs[i])]
-    seconds, peer_seconds = median_times(calls, device)
+    seconds, peer_seconds = median_times(calls, sets, device)
     return Row(case.name, moved_bytes, seconds, peer_seconds, right)
 
 

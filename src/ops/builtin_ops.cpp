@@ -21,6 +21,7 @@ void add_scattering_ops(Definitions& ops);
 
 // quantize/
 void add_quantizing_ops(Definitions& ops);
+void add_quantized_matmul_op(Definitions& ops);
 
 // matmul/
 void add_matmul_ops(Definitions& ops);
@@ -57,6 +58,7 @@ Definitions builtin_ops() {
 
   // quantize/
   add_quantizing_ops(ops);
+  add_quantized_matmul_op(ops);
 
   // matmul/
   add_matmul_ops(ops);

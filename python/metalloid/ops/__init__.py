@@ -33,6 +33,7 @@ from ._layout import (
 # quantize
 from ._quantize import (
     dequantize, dequantize_per_channel, dequantize_per_tensor, quantize, quantize_per_channel, quantize_per_tensor,
+    quantized_matmul,
 )  # fmt: skip
 
 # matmul

@@ -39,3 +39,8 @@ def quantize(w: Any, group_size: int = 64, bits: int = 4) -> tuple[Tensor, Tenso
 def dequantize(w: Any, scales: Any, biases: Any, group_size: int = 64, bits: int = 4) -> Tensor:
     """`scale * level + bias` for each level that `w` packs, in the type of the scales."""
     return call("dequantize", (w, scales, biases), {"group_size": group_size, "bits": bits})[0]
+
+
+def quantized_matmul(input: Any, w: Any, scales: Any, biases: Any, group_size: int = 64, bits: int = 4) -> Tensor:
+    """`linear(input, dequantize(w, scales, biases))`. The input has the type of the scales."""
+    return call("quantized_matmul", (input, w, scales, biases), {"group_size": group_size, "bits": bits})[0]

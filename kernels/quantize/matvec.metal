@@ -1,0 +1,92 @@
+// Vectors times the transpose of a matrix in the format of grouped.metal. A SIMD group has ROWS rows of the matrix, and
+// one vector. Over a group, the sum of x (scale level + bias) is scale times the sum of x level, plus bias times that of x.
+//
+//   T, BITS, GROUP  as in grouped.metal
+//   WORDS           of a row, that a lane takes in one step
+#include "../ops/common.h"
+
+#ifndef T
+#define T half
+#define BITS 4
+#define GROUP 64
+#define ROWS 4
+#define WORDS 4
+#endif
+
+constant constexpr int kLevelsInWord = 32 / BITS;
+constant constexpr int kLevels = WORDS * kLevelsInWord;
+constant constexpr int kWidth = 16 / sizeof(T) < kLevels ? 16 / sizeof(T) : kLevels;
+
+// As in src/ops/quantize/quantized_matmul.cpp.
+struct Shape {
+  long jobs;
+  Divisor vectors;
+  long rows;
+  // In a row.
+  long steps;
+};
+
+// How far level i lies from the low end of its half of a word. It is not shifted down; its x is scaled instead.
+constexpr int shift_of(int i) { return i * BITS % 16; }
+
+// Put below the exponent of 2^23, an integer becomes that float plus itself. This is quicker than a conversion.
+inline float level_of(uint word, int i) {
+  const uint bits = (word >> (i * BITS / 16 * 16)) & (((1U << BITS) - 1) << shift_of(i));
+  return ON_CPU ? float(int(bits)) : as_type<float>(bits | 0x4B000000) - 0x1p23F;
+}
+
+kernel void quantized_matvec(constant Shape& shape, const device Pack<T, kWidth>* vectors,
+                             const device Pack<uint, WORDS>* words, const device T* scales, const device T* biases,
+                             device T* out, uint3 group [[threadgroup_position_in_grid]],
+                             uint simdgroup [[simdgroup_index_in_threadgroup]], uint lane [[thread_index_in_simdgroup]]) {
+  constexpr uint kStepsInGroup = GROUP / kLevels;
+  Index block = flat_group(group) * (THREADS / 32) + simdgroup;
+  if (block >= Index(shape.jobs)) return;
+  const Index vector = split_off(block, shape.vectors);
+  const Index steps = Index(shape.steps);
+  const Index top = block * ROWS;
+  vectors += vector * steps * (kLevels / kWidth);
+
+  float sums[ROWS] = {};
+#pragma unroll 2
+  for (Index first = 0; first < steps; first += 32) {
+    const Index step = first + lane;
+    if (step >= steps) continue;
+    Pack<uint, WORDS> packed[ROWS];
+    T scale[ROWS];
+    T bias[ROWS];
+#pragma unroll
+    for (int r = 0; r < ROWS; ++r) {
+      const Index row = min(top + r, Index(shape.rows) - 1);
+      const Index own_group = row * (steps / kStepsInGroup) + first / kStepsInGroup + lane / kStepsInGroup;
+      packed[r] = words[row * steps + step];
+      scale[r] = scales[own_group];
+      bias[r] = biases[own_group];
+    }
+
+    float x[kLevels];
+    float total = 0;
+#pragma unroll
+    for (int pack = 0; pack < kLevels / kWidth; ++pack) {
+      const Pack<T, kWidth> loaded = vectors[step * (kLevels / kWidth) + pack];
+#pragma unroll
+      for (int i = 0; i < kWidth; ++i) {
+        total += float(loaded.elements[i]);
+        x[pack * kWidth + i] = float(loaded.elements[i]) * (1.0F / (1 << shift_of(pack * kWidth + i)));
+      }
+    }
+#pragma unroll
+    for (int r = 0; r < ROWS; ++r) {
+      float sum = 0;
+#pragma unroll
+      for (int i = 0; i < kLevels; ++i) sum = fma(x[i], level_of(packed[r].elements[i / kLevelsInWord], i % kLevelsInWord), sum);
+      sums[r] = fma(float(scale[r]), sum, fma(float(bias[r]), total, sums[r]));
+    }
+  }
+
+#pragma unroll
+  for (int r = 0; r < ROWS; ++r) {
+    const float sum = simd_sum(sums[r]);
+    if (lane == 0 && top + r < Index(shape.rows)) out[vector * Index(shape.rows) + top + r] = T(sum);
+  }
+}
