@@ -2,8 +2,8 @@
 #pragma once
 
 #include <metalloid/op.hpp>
-#include <metalloid/ops/conv.hpp>
 #include <metalloid/ops/attention.hpp>
+#include <metalloid/ops/conv.hpp>
 #include <metalloid/ops/elementwise.hpp>
 #include <metalloid/ops/layout.hpp>
 #include <metalloid/ops/linalg.hpp>

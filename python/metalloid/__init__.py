@@ -16,6 +16,7 @@ from ._core import (
     from_dlpack,
     metal_kernel,
     synchronize,
+    tensor_map,
 )
 from ._custom_function import custom_function
 from ._dtypes import DType
@@ -95,6 +96,7 @@ __all__ = [
     "save",
     "synchronize",
     "tensor",
+    "tensor_map",
     "uint8",
     "uint16",
     "uint32",

@@ -3,6 +3,8 @@
 #include "op_arguments.h"
 #include "ordering.h"
 
+#include <metalloid/tensor_map.hpp>
+
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
@@ -187,6 +189,14 @@ void bind_plan(nb::module_& module) {
 
 void bind_ops(nb::module_& module) {
   bind_plan(module);
+  module.def(
+      "tensor_map",
+      [](nb::handle array, nb::handle box) {
+        const TensorMap map = tensor_map(to_tensor(array, "array"), to_shape(box, "box"));
+        return nb::bytes(map.data(), map.size());
+      },
+      "array"_a, "box"_a,
+      "What a kernel takes as a `TensorMap` of <metalloid/hopper.h>. It does not keep the array alive.");
   module.def("call_op", &call_op, "name"_a, "inputs"_a.none(), "attributes"_a.none(), "options"_a.none());
   module.def("op_names", &Op::names);
   module.def("op_variants", [](const std::string& name) { return Op::find(name).variants(); });

@@ -38,6 +38,9 @@ struct Convolution {
   Layout canonical(Layout layout) const;
 };
 
+bool supports_hopper(const OpProblem& problem, const Convolution& conv);
+void launch_hopper(Planner& planner, const Convolution& conv);
+
 using ConvolutionReader = std::function<Convolution(const OpProblem&)>;
 
 /// In the order of preference.

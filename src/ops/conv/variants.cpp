@@ -207,16 +207,11 @@ bool fills_tiles(const Convolution& conv) {
 }  // namespace
 
 std::vector<OpVariant> convolution_variants(const ConvolutionReader& read) {
-  const auto planning = [&read](std::optional<TileUnit> unit) {
-    return [read, unit](Planner& planner) {
+  const auto planning = [&read](const std::function<void(Planner&, const Convolution&)>& launcher) {
+    return [read, launcher](Planner& planner) {
       const Convolution conv = read(planner.problem());
-      if (product(conv.image) == 0 || product(conv.result) == 0) {
-        planner.fill(planner.output(0), 0);
-      } else if (unit) {
-        launch_implicit_gemm(planner, conv, *unit);
-      } else {
-        launch_direct(planner, conv);
-      }
+      if (product(conv.image) == 0 || product(conv.result) == 0) return planner.fill(planner.output(0), 0);
+      return launcher(planner, conv);
     };
   };
   const auto implicit_gemm = [&](const char* name, TileUnit unit) {
@@ -227,11 +222,17 @@ std::vector<OpVariant> convolution_variants(const ConvolutionReader& read) {
       return (unit == TileUnit::registers || prefers_simdgroup_matrix(problem, problem.outputs[0].dtype)) &&
              fills_tiles(read(problem));
     };
-    return OpVariant{name, planning(unit), supports, suits};
+    const auto launcher = [unit](Planner& planner, const Convolution& conv) {
+      launch_implicit_gemm(planner, conv, unit);
+    };
+    return OpVariant{name, planning(launcher), supports, suits};
   };
-  return {implicit_gemm("implicit_gemm_simdgroup", TileUnit::simdgroup_matrix),
+  return {{"hopper", planning(launch_hopper),
+           [read](const OpProblem& problem) { return supports_hopper(problem, read(problem)); },
+           [read](const OpProblem& problem) { return fills_tiles(read(problem)); }},
+          implicit_gemm("implicit_gemm_simdgroup", TileUnit::simdgroup_matrix),
           implicit_gemm("implicit_gemm", TileUnit::registers),
-          {"direct", planning(std::nullopt)}};
+          {"direct", planning(launch_direct)}};
 }
 
 }  // namespace metalloid::ops

@@ -162,7 +162,8 @@ std::int64_t split_setting(Planner& planner, const Product& product, const Produ
 void launch_product(Planner& planner, const BoundProduct& product, ProductKernel kernel) {
   const std::int64_t length = ceil_div(ceil_div(product.k, kernel.parts), kernel.part_step) * kernel.part_step;
   const std::int64_t parts = length == 0 ? 1 : ceil_div(product.k, length);
-  kernel.launch.groups = ceil_div(count_tiles(product, kernel) * parts, kernel.jobs_in_group);
+  if (kernel.launch.groups == 0)
+    kernel.launch.groups = ceil_div(count_tiles(product, kernel) * parts, kernel.jobs_in_group);
   if (parts == 1) {
     if (kernel.is_short && product.batch.empty()) kernel.launch.macros.emplace("BATCHED", 0);
     const ProductArguments arguments = arguments_of(product, kernel);

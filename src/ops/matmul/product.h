@@ -52,7 +52,7 @@ std::int64_t dense_width(const BoundProduct& product, Role role, bool along_rows
 
 /// A kernel that takes PRODUCT_ARGUMENTS (kernels/matmul/product.h), and then any of its own.
 struct ProductKernel {
-  /// Its groups are filled in.
+  /// Its groups are filled in, unless it has some: those then take the jobs in turn.
   BuiltinLaunch launch;
   /// The part of the result that one job computes.
   std::int64_t tile_rows = 1;

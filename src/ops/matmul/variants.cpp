@@ -1,5 +1,6 @@
 #include "ops/matmul/variants.h"
 
+#include "ops/matmul/hopper.h"
 #include "ops/matmul/tiles.h"
 #include "ops/support/checks.h"
 
@@ -193,6 +194,7 @@ std::vector<OpVariant> product_variants(const ProductReader& read) {
           },
           always),
       variant("matvec_rows", launch_matvec_rows, has_vector, always),
+      variant("hopper", launch_hopper, supports_hopper, fills_tiles),
       variant(
           "simdgroup_matrix", launch_tiled<TileUnit::simdgroup_matrix>,
           [](const OpProblem& problem, const Product& product) {

@@ -24,12 +24,14 @@ std::vector<Layout> infer(const OpProblem& problem) {
   const Layout& words = problem.input(kWords);
   const std::int64_t group = problem.integer("group_size");
   const std::int64_t bits = problem.integer("bits");
-  if (group != 32 && group != 64 && group != 128) refuse(problem, "expected a group_size of 32, 64 or 128, but got {}", group);
+  if (group != 32 && group != 64 && group != 128)
+    refuse(problem, "expected a group_size of 32, 64 or 128, but got {}", group);
   if (bits != 4 && bits != 8) refuse(problem, "expected 4 or 8 bits, but got {}", bits);
   require_float32_or_less(problem, "input", input.dtype);
   require_rank(problem, "input", input, 1, tensor::kMaxRank);
   const std::int64_t inner = input.shape.back();
-  if (inner % group != 0) refuse(problem, "expected input to end in a multiple of {}, but got {}", group, tuple_text(input.shape));
+  if (inner % group != 0)
+    refuse(problem, "expected input to end in a multiple of {}, but got {}", group, tuple_text(input.shape));
   require_dtype(problem, "w", words.dtype, DType::uint32);
   require_rank(problem, "w", words, 2, 2);
   require_shape(problem, "w", words, {words.shape[0], inner / 32 * bits});
@@ -67,8 +69,11 @@ void plan_matvec(Planner& planner) {
   const Arguments arguments{vectors * ceil_div(matrix[0], rows), vectors, matrix[0], matrix[1] / words};
   launch(planner, {.file = "quantize/matvec.metal",
                    .kernel = "quantized_matvec",
-                   .macros = {{"T", problem.input(kInput).dtype}, {"BITS", problem.integer("bits")},
-                              {"GROUP", problem.integer("group_size")}, {"ROWS", rows}, {"WORDS", words}},
+                   .macros = {{"T", problem.input(kInput).dtype},
+                              {"BITS", problem.integer("bits")},
+                              {"GROUP", problem.integer("group_size")},
+                              {"ROWS", rows},
+                              {"WORDS", words}},
                    .arguments = {Bytes::of(arguments), aligned_input(planner, kInput), aligned_input(planner, kWords),
                                  planner.contiguous(planner.input(kScales)), planner.contiguous(planner.input(kBiases)),
                                  planner.output(0)},
@@ -85,7 +90,8 @@ void plan_expanded(Planner& planner) {
   const std::int64_t inner = input.shape().back();
   const std::int64_t rows = out.shape().back();
   if (inner == 0) return planner.fill(out, 0);
-  const std::int64_t band = planner.setting("band", std::min(rows, ceil_div(kMostExpanded, 256 * inner) * 256), {ceil_div(rows, 3)});
+  const std::int64_t band =
+      planner.setting("band", std::min(rows, ceil_div(kMostExpanded, 256 * inner) * 256), {ceil_div(rows, 3)});
   const Operand expanded = planner.scratch({band, inner}, input.dtype());
   for (std::int64_t top = 0; top < rows; top += band) {
     const std::int64_t height = std::min(band, rows - top);
@@ -115,7 +121,8 @@ void add_quantized_matmul_op(Definitions& ops) {
 Tensor quantized_matmul(const Tensor& input, const Quantized& weights, std::int64_t group_size, std::int64_t bits,
                         const OpOptions& options) {
   static const Op op = Op::find("quantized_matmul");
-  return op({input, weights.words, weights.scales, weights.biases}, {{"group_size", group_size}, {"bits", bits}}, options)[0];
+  return op({input, weights.words, weights.scales, weights.biases}, {{"group_size", group_size}, {"bits", bits}},
+            options)[0];
 }
 
 }  // namespace metalloid::ops

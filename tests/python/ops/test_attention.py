@@ -114,7 +114,9 @@ def rope_reference(x, offset=0, *, dims=None, interleaved=False, base=10000.0, s
     if torch.is_tensor(offset):
         offset = offset.reshape(-1, *[1] * (x.ndim - 1))
     angle = (torch.arange(x.shape[-2])[:, None] + offset) * scale * frequencies.double()
-    first, second = (slice(0, dims, 2), slice(1, dims, 2)) if interleaved else (slice(dims // 2), slice(dims // 2, dims))
+    first, second = (
+        (slice(0, dims, 2), slice(1, dims, 2)) if interleaved else (slice(dims // 2), slice(dims // 2, dims))
+    )
     result = x.clone()
     result[..., first] = x[..., first] * angle.cos() - x[..., second] * angle.sin()
     result[..., second] = x[..., first] * angle.sin() + x[..., second] * angle.cos()

@@ -16,14 +16,18 @@ def check(rng, device, shape, rows, dtype, place=lambda x: x, thorough=False, **
     # Expanded weights are rounded to their type, so each term of a sum can be half its epsilon out.
     ulps = max(2 * torch.finfo(dtype).eps / torch.finfo(torch.float32).eps, 32)
     scale = shape[-1] ** 0.5
-    compare(ops.quantized_matmul, reference, *arguments, device=device, thorough=thorough, ulps=ulps, scale=scale, **form)
+    compare(
+        ops.quantized_matmul, reference, *arguments, device=device, thorough=thorough, ulps=ulps, scale=scale, **form
+    )
 
 
 def test_every_launch(rng, device):
     check(rng, device, (3, 1088), 37, torch.float16, thorough=True)
 
 
-@pytest.mark.parametrize(("bits", "group_size", "dtype"), [(4, 32, "bfloat16"), (8, 32, "float32"), (8, 128, "float16")])
+@pytest.mark.parametrize(
+    ("bits", "group_size", "dtype"), [(4, 32, "bfloat16"), (8, 32, "float32"), (8, 128, "float16")]
+)
 def test_formats_and_views(rng, device, bits, group_size, dtype):
     form = {"bits": bits, "group_size": group_size}
     check(rng, device, (group_size * 35,), 9, getattr(torch, dtype), misaligned, **form)
