@@ -16,11 +16,12 @@ kernel void conv_tiles(PRODUCT_ARGUMENTS, constant Window& window, uint3 group [
   const Job job = job_of(product, flat_group(group));
   // The columns are the result's dense axis.
 #if CHANNELS_LAST && !WEIGHT_GRADIENT
-  const WindowSource<true, A_WIDTH> left = {window, a + job.offsets[kA]};
+  const WindowSource<true, A_WIDTH> left = {window, pack_at<A_WIDTH>(a, job.offsets[kA])->elements};
   const RightMatrix right = right_matrix(product, b, job);
 #else
   const LeftMatrix left = left_matrix(product, a, job);
-  const WindowSource<!WEIGHT_GRADIENT, CHANNELS_LAST ? B_WIDTH : 1> right = {window, b + job.offsets[kB]};
+  constexpr int width = CHANNELS_LAST ? B_WIDTH : 1;
+  const WindowSource<!WEIGHT_GRADIENT, width> right = {window, pack_at<width>(b, job.offsets[kB])->elements};
 #endif
   multiply_tile(left, right, Result{product, c, bias, out, job}, space, int(t), int(simd));
 }

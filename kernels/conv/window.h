@@ -111,8 +111,7 @@ struct WindowSource {
     const Meeting meeting(window, pixel, tap);
     Pack<ELEMENT, Width> pack = {};
     if (meeting.is_inside) {
-      pack =
-          *reinterpret_cast<device const Pack<ELEMENT, Width>*>(image + meeting.offset(window, pixel.plane, tap.plane));
+      pack = *pack_at<Width>(image, meeting.offset(window, pixel.plane, tap.plane));
     }
     return pack;
   }

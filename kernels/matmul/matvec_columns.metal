@@ -34,7 +34,7 @@ void add_columns(constant Product& product, device const ELEMENT* matrix, device
 #pragma unroll
     for (int i = 0; i < Count; ++i) {
       const Index column = first_column + i * kTeams;
-      weights[i] = *reinterpret_cast<device const Chunk*>(matrix + column * Index(product.column_strides[kA]) + row);
+      weights[i] = *pack_at<WIDTH>(matrix, column * Index(product.column_strides[kA]) + row);
       inputs[i] = vector[column * Index(product.row_strides[kB])];
     }
 #pragma unroll
@@ -55,7 +55,7 @@ kernel void matvec_columns(PRODUCT_ARGUMENTS, uint3 group [[threadgroup_position
   const int team = kTeams == 1 ? 0 : int(t / TEAM);
   const int place = int(t % TEAM) * WIDTH;
   const Index first_row = job.tile * kStretch;
-  device const ELEMENT* matrix = a + job.offsets[kA];
+  device const ELEMENT* matrix = pack_at<WIDTH>(a, job.offsets[kA])->elements;
   device const ELEMENT* vector = b + job.offsets[kB];
 
   SUM sums[RUNS][WIDTH] = {};

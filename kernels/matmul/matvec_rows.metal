@@ -30,14 +30,14 @@ kernel void matvec_rows(PRODUCT_ARGUMENTS, uint3 group [[threadgroup_position_in
   const bool finishes = member == 0 && number < Index(product.jobs);
   const Index first_row = job.tile * ROWS;
 
-  device const Chunk* vector = reinterpret_cast<device const Chunk*>(b + job.offsets[kB]);
+  device const Chunk* vector = pack_at<WIDTH>(b, job.offsets[kB]);
   device const Chunk* rows[ROWS];
   SUM sums[ROWS];
   SUM addends[ROWS];
 #pragma unroll
   for (int r = 0; r < ROWS; ++r) {
     const Index row = min(first_row + r, Index(product.m) - 1);
-    rows[r] = reinterpret_cast<device const Chunk*>(a + job.offsets[kA] + row * Index(product.row_strides[kA]));
+    rows[r] = pack_at<WIDTH>(a, job.offsets[kA] + row * Index(product.row_strides[kA]));
     sums[r] = SUM(0);
     addends[r] = result.addend(row, 0);
   }

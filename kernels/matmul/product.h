@@ -86,6 +86,12 @@ inline Job job_of(constant Product& product, Index number) {
   return job;
 }
 
+// `offset` is a multiple of the width. Counting in packs lets the compiler see that the address is aligned.
+template <int Width>
+device const Pack<ELEMENT, Width>* pack_at(device const ELEMENT* elements, Index offset) {
+  return reinterpret_cast<device const Pack<ELEMENT, Width>*>(elements) + (offset >> ctz(Width));
+}
+
 template <typename Real>
 Real multiply_add(Real a, Real b, Real c) {
   return fma(a, b, c);

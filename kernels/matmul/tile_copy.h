@@ -25,7 +25,7 @@ struct MatrixSource {
   Index inner(Index k) const { return k; }
   Pack<ELEMENT, Width> load(Index i, Index k) const {
     const Index offset = i * (Dense && !AlongInner ? 1 : outer_stride) + k * (Dense && AlongInner ? 1 : inner_stride);
-    return *reinterpret_cast<device const Pack<ELEMENT, Width>*>(data + offset);
+    return *pack_at<Width>(data, offset);
   }
 };
 
@@ -42,11 +42,13 @@ using LeftMatrix = MatrixSource<A_ALONG_INNER, A_WIDTH, A_DENSE>;
 using RightMatrix = MatrixSource<B_ALONG_INNER, B_WIDTH, B_DENSE>;
 
 inline LeftMatrix left_matrix(constant Product& product, device const ELEMENT* a, Job job) {
-  return {a + job.offsets[kA], Index(product.row_strides[kA]), Index(product.column_strides[kA])};
+  return {pack_at<A_WIDTH>(a, job.offsets[kA])->elements, Index(product.row_strides[kA]),
+          Index(product.column_strides[kA])};
 }
 
 inline RightMatrix right_matrix(constant Product& product, device const ELEMENT* b, Job job) {
-  return {b + job.offsets[kB], Index(product.column_strides[kB]), Index(product.row_strides[kB])};
+  return {pack_at<B_WIDTH>(b, job.offsets[kB])->elements, Index(product.column_strides[kB]),
+          Index(product.row_strides[kB])};
 }
 
 // `Outer` by `Depth` elements in threadgroup memory, as lines that run along the inner index or along the outer.

@@ -236,5 +236,5 @@ def test_bad_types_and_attributes():
         ops.mm(ones.bool(), ones.bool())
     with pytest.raises(ValueError, match="addmm: expected alpha to fit in an integer, but got nan"):
         ops.addmm(ones.int(), ones.int(), ones.int(), alpha=math.nan)
-    with pytest.raises(ValueError, match="gemm: expected none, .* but got 'swish'"):
+    with pytest.raises(ValueError, match=r"gemm: expected none, .* but got 'swish'"):
         ops.gemm(ones, ones, activation="swish")
