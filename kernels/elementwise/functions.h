@@ -158,9 +158,14 @@ T rsqrt(T x) {
   return precise::rsqrt(x);
 }
 
-template <typename T>
+// For a result of 16 bits, a GPU's own instruction is precise enough, and a fused chain needs the time.
+template <bool IsShort = false, typename T>
 T exp(T x) {
-  return precise::exp(x);
+  if constexpr (IsShort) {
+    return fast::exp(x);
+  } else {
+    return precise::exp(x);
+  }
 }
 
 template <typename T>
@@ -310,14 +315,14 @@ T selu(T x) {
   return REAL_CONSTANT(T, 1.0507009873554805) * op::elu(x, REAL_CONSTANT(T, 1.6732632423543772));
 }
 
-template <typename T>
+template <bool IsShort = false, typename T>
 T sigmoid(T x) {
-  return inverse(T(1) + op::exp(-x));
+  return inverse(T(1) + op::exp<IsShort>(-x));
 }
 
-template <typename T>
+template <bool IsShort = false, typename T>
 T silu(T x) {
-  return x * op::sigmoid(x);
+  return x * op::sigmoid<IsShort>(x);
 }
 
 template <typename T>
@@ -326,9 +331,10 @@ T gelu(T x) {
 }
 
 // (1 + tanh(u)) / 2 is sigmoid(2 u), which loses nothing where it is small.
-template <typename T>
+template <bool IsShort = false, typename T>
 T gelu_tanh(T x) {
-  return x * op::sigmoid(x * fma(x * x, REAL_CONSTANT(T, 0.07135481627260025), REAL_CONSTANT(T, 1.5957691216057308)));
+  return x * op::sigmoid<IsShort>(
+                 x * fma(x * x, REAL_CONSTANT(T, 0.07135481627260025), REAL_CONSTANT(T, 1.5957691216057308)));
 }
 
 template <typename T>

@@ -31,7 +31,7 @@ struct Walk {
 };
 
 // No size is negative. Without `abs`, NVIDIA would get new code whenever other sizes were multiples of 16.
-inline Index any_size(long size) { return abs(Index(size)); }
+inline Index any_size(long size) { return metal::abs(Index(size)); }
 
 // Returns the position along an axis, and leaves that along all the outer ones in `index`.
 inline Index take_position(thread Index& index, constant Divisor& extent) {

@@ -32,6 +32,7 @@ from ._errors import (
     RangeError,
 )
 from ._files import load, load_safetensors, save
+from ._fuse import fuse
 from ._profile import ProfileRecord, profile
 from ._shader import ShaderLibrary, compile_shader
 
@@ -83,6 +84,7 @@ __all__ = [
     "float64",
     "from_dlpack",
     "full",
+    "fuse",
     "int8",
     "int16",
     "int32",

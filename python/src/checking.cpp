@@ -73,6 +73,8 @@ Buffer extent_of(const Tensor& tensor) {
 
 std::vector<Finding> run_checked(const Checker& checker, const std::vector<TensorUse>& uses,
                                  const std::function<void(const Stream&)>& launch) {
+  // In a fused call this can run kernels, which take their own turn.
+  for (const TensorUse& use : uses) use.tensor->data();
   // One launch at a time, so that each caller gets its own findings.
   static std::mutex turn;
   const std::scoped_lock lock(turn);

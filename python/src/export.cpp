@@ -103,6 +103,8 @@ nb::object export_tensor(Tensor tensor, nb::handle stream, nb::handle max_versio
     fail(PyExc_BufferError, "the tensor is read-only, which this consumer of DLPack cannot be told; clone() it first");
   }
 
+  // In a fused call this queues work, which the consumer must wait for too.
+  without_gil([&] { return tensor.data(); });
   std::optional<Stream> user;
   if (is_cuda(tensor.device())) {
     user = hand_over(tensor, stream);

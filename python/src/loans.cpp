@@ -1,5 +1,6 @@
 #include "loans.h"
 
+#include "../../src/tensor/deferral.h"
 #include "exchange.h"
 #include "streams.h"
 
@@ -28,11 +29,6 @@ Ledger& ledger() {
   return *instance;
 }
 
-/// The same for all the views of one buffer. `Tensor::buffer` would keep that buffer from being reused early.
-const void* memory_key(const Tensor& tensor) {
-  return static_cast<const std::byte*>(tensor.data()) - (tensor.offset() * size_of(tensor.dtype()));
-}
-
 int settle_when_idle(void* /*argument*/) {
   std::unique_lock lock(ledger().mutex);
   ledger().settling_scheduled = false;
@@ -56,7 +52,7 @@ void settle_ended(Ledger& loans) {
 
 void Loan::share(const Tensor& tensor) {
   if (is_cuda(tensor.device()) || tensor.size() == 0) return;
-  shared_ = memory_key(tensor);
+  shared_ = tensor::buffer_identity(tensor);
   const std::scoped_lock lock(ledger().mutex);
   ++ledger().shared[shared_];
 }
@@ -74,7 +70,7 @@ void Loan::end(Loan* loan) noexcept {
 bool is_shared_on_host(const Tensor& tensor) {
   if (is_cuda(tensor.device())) return false;
   const std::scoped_lock lock(ledger().mutex);
-  return ledger().shared.contains(memory_key(tensor));
+  return ledger().shared.contains(tensor::buffer_identity(tensor));
 }
 
 void release_returned() {

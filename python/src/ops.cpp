@@ -1,5 +1,5 @@
 // Calls and plans ops by name. python/metalloid/ops has their signatures.
-#include "checking.h"
+#include "checked_ops.h"
 #include "op_arguments.h"
 #include "ordering.h"
 
@@ -34,33 +34,6 @@ Stream choose_stream(nb::handle options, const Tensor* first) {
   return current_stream(first != nullptr ? first->device() : cpu_device());
 }
 
-/// Runs the op on stand-ins, for its findings alone. The real call follows, which gradients and fusion can see.
-void check_op(const Op& op, const std::vector<OpInput>& inputs, const Attributes& attributes, OpOptions options,
-              const Checker& checker) {
-  std::vector<Finding> findings = without_gil([&] {
-    std::vector<Tensor> arrays;
-    for (const OpInput& input : inputs) {
-      if (input.array() != nullptr) arrays.push_back(*input.array());
-    }
-    std::vector<TensorUse> uses;
-    uses.reserve(arrays.size());
-    for (Tensor& array : arrays) uses.push_back({&array});
-    return run_checked(checker, uses, [&](const Stream& stream) {
-      std::vector<OpInput> stand_ins = inputs;
-      auto next = arrays.begin();
-      for (OpInput& input : stand_ins) {
-        if (input.array() != nullptr) input = *next++;
-      }
-      if (options.stream.stream()->device().info().backend != "cpu") options.settings["gpu"] = 1;
-      options.stream = stream;
-      op(stand_ins, attributes, options);
-    });
-  });
-  // An op's launches may each write a part of its outputs.
-  std::erase_if(findings, [](const Finding& finding) { return finding.kind == Finding::Kind::never_written; });
-  report(findings);
-}
-
 nb::list call_op(const std::string& name, nb::handle input_values, nb::handle attribute_values,
                  nb::handle option_values) {
   const Op op = Op::find(name);
@@ -70,7 +43,8 @@ nb::list call_op(const std::string& name, nb::handle input_values, nb::handle at
   const auto first = std::ranges::find_if(inputs, &OpInput::array);
   const Stream stream = choose_stream(option_values, first != inputs.end() ? first->array() : nullptr);
   options.stream = stream;
-  if (const Checker* checker = active_checker()) check_op(op, inputs, attributes, options, *checker);
+  const Checker* checker = active_checker();
+  if (checker != nullptr && !fusion_checks_ops()) check_op(op, inputs, attributes, options, *checker);
 
   std::vector<Tensor> outputs = without_gil([&] {
     std::vector<Tensor> results = op(inputs, attributes, options);
@@ -145,8 +119,10 @@ void encode(const Plan& self, nb::handle input_values, nb::handle output_values,
   std::vector<Tensor> all = inputs;
   all.insert(all.end(), outputs.begin(), outputs.end());
   run_in_order(all, [&] {
+    const std::vector<Buffer> input_buffers = buffers_of(inputs);
+    const std::vector<Buffer> output_buffers = buffers_of(outputs);
     for (const Tensor& tensor : all) order_after(stream, tensor.stream());
-    self.plan.encode(stream, buffers_of(inputs), buffers_of(outputs));
+    self.plan.encode(stream, input_buffers, output_buffers);
     for (const Tensor& tensor : all) order_after(tensor.stream(), stream);
   });
 }
@@ -186,6 +162,32 @@ void bind_plan(nb::module_& module) {
 }
 
 }  // namespace
+
+void check_op(const Op& op, const std::vector<OpInput>& inputs, const Attributes& attributes, OpOptions options,
+              const Checker& checker) {
+  std::vector<Finding> findings = without_gil([&] {
+    std::vector<Tensor> arrays;
+    for (const OpInput& input : inputs) {
+      if (input.array() != nullptr) arrays.push_back(*input.array());
+    }
+    std::vector<TensorUse> uses;
+    uses.reserve(arrays.size());
+    for (Tensor& array : arrays) uses.push_back({&array});
+    return run_checked(checker, uses, [&](const Stream& stream) {
+      std::vector<OpInput> stand_ins = inputs;
+      auto next = arrays.begin();
+      for (OpInput& input : stand_ins) {
+        if (input.array() != nullptr) input = *next++;
+      }
+      if (options.stream.stream()->device().info().backend != "cpu") options.settings["gpu"] = 1;
+      options.stream = stream;
+      op(stand_ins, attributes, options);
+    });
+  });
+  // An op's launches may each write a part of its outputs.
+  std::erase_if(findings, [](const Finding& finding) { return finding.kind == Finding::Kind::never_written; });
+  report(findings);
+}
 
 void bind_ops(nb::module_& module) {
   bind_plan(module);

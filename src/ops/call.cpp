@@ -5,6 +5,7 @@
 #include "ops/plan.h"
 #include "ops/problem.h"
 #include "select/tuned.h"
+#include "tensor/deferral.h"
 #include "tensor/recording.h"
 #include "tensor/storage.h"
 
@@ -140,6 +141,15 @@ std::vector<Tensor> Op::operator()(const std::vector<OpInput>& inputs, const Att
   const OpState& op = *Access::state(*this);
   const Stream stream = choose_stream(op.definition, inputs, options);
   const Device device = stream.device();
+
+  if (tensor::Deferrer* deferrer = tensor::Deferrer::current()) {
+    const OpProblem problem = ops::describe(op, device, layouts_of(inputs), attributes, options);
+    const tensor::OpCall call{*this, problem.inputs, inputs, problem.attributes, options};
+    if (const std::optional<Tensor> output = deferrer->take_op(call, problem, stream)) {
+      if (tensor::Recorder::is_listening()) report(call, {*output});
+      return {*output};
+    }
+  }
 
   std::vector<Buffer> slots;
   ops::Alignments alignments;

@@ -1,5 +1,6 @@
 #include "tensor/storage.h"
 
+#include "tensor/deferral.h"
 #include "tensor/layout.h"
 
 #include <algorithm>
@@ -13,6 +14,8 @@ namespace {
 using detail::Access;
 
 constexpr std::size_t kMaxReaders = 8;
+
+thread_local Deferrer* current_deferrer = nullptr;
 
 bool same_stream(const Stream& a, const Stream& b) { return Access::state(a) == Access::state(b); }
 
@@ -70,9 +73,12 @@ class Dropped {
 Storage::Storage(Buffer buffer, Stream stream, Kind kind)
     : buffer_(std::move(buffer)), stream_(std::move(stream)), kind_(kind) {}
 
+Storage::Storage(std::shared_ptr<Pending> work, Stream stream)
+    : stream_(std::move(stream)), kind_(Kind::allocated), is_pending_(true), pending_(std::move(work)) {}
+
 Storage::~Storage() {
-  if (kind_ == Kind::allocated && !shared_ && Access::state(buffer_).use_count() > 1) {
-    Dropped::instance().add(stream_, buffer_);
+  if (kind_ == Kind::allocated && !shared_ && buffer_ && Access::state(*buffer_).use_count() > 1) {
+    Dropped::instance().add(stream_, *buffer_);
   }
 }
 
@@ -81,12 +87,42 @@ Buffer Storage::allocate_in_order(const Stream& stream, std::size_t bytes) {
   return stream.device().allocate(bytes);
 }
 
+const Buffer& Storage::buffer() {
+  while (const std::shared_ptr<Pending> work = pending()) work->compute();
+  return *buffer_;
+}
+
+const Buffer& Storage::expose() {
+  const Buffer& memory = buffer();
+  if (current_deferrer != nullptr) current_deferrer->before_write(*this, true);
+  exposed_ = true;
+  return memory;
+}
+
 const Buffer& Storage::share() {
   shared_ = true;
-  return buffer_;
+  return expose();
+}
+
+std::shared_ptr<Pending> Storage::pending() {
+  if (!is_pending_) return nullptr;
+  const std::scoped_lock lock(mutex_);
+  return pending_;
+}
+
+void Storage::wait_for(std::shared_ptr<Pending> work) {
+  const std::scoped_lock lock(mutex_);
+  pending_.swap(work);
+}
+
+void Storage::adopt(Storage& donor) {
+  buffer_ = std::exchange(donor.buffer_, std::nullopt);
+  wait_for(nullptr);
+  is_pending_ = false;
 }
 
 void Storage::before_read(const Stream& reader) {
+  buffer();
   if (same_stream(reader, stream_)) return;
   shared_ = true;
   reader.wait(stream_.record());
@@ -97,6 +133,8 @@ void Storage::before_read(const Stream& reader) {
 }
 
 void Storage::before_write() {
+  buffer();
+  if (current_deferrer != nullptr) current_deferrer->before_write(*this, false);
   const std::scoped_lock lock(mutex_);
   wait_for_readers();
 }
@@ -104,6 +142,17 @@ void Storage::before_write() {
 void Storage::wait_for_readers() {
   for (const Stream& reader : readers_) stream_.wait(reader.record());
   readers_.clear();
+}
+
+Deferrer* Deferrer::current() { return current_deferrer; }
+
+DeferrerScope::DeferrerScope(Deferrer* deferrer) : outer_(std::exchange(current_deferrer, deferrer)) {}
+
+DeferrerScope::~DeferrerScope() { current_deferrer = outer_; }
+
+const void* buffer_identity(const Tensor& tensor) {
+  Storage& storage = *state_of(tensor).storage;
+  return storage.pending() ? nullptr : storage.buffer().address();
 }
 
 Tensor make_tensor(std::shared_ptr<Storage> storage, Layout layout, std::int64_t offset) {

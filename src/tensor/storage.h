@@ -7,9 +7,13 @@
 
 #include <atomic>
 #include <mutex>
+#include <optional>
 #include <string_view>
 
 namespace metalloid::tensor {
+
+/// deferral.h defines it.
+class Pending;
 
 /// The memory that a tensor shares with its views. Its own stream does all the writing; any may read.
 class Storage {
@@ -17,6 +21,8 @@ class Storage {
   enum class Kind : std::uint8_t { allocated, foreign, read_only };
 
   Storage(Buffer buffer, Stream stream, Kind kind);
+  /// It has no memory until that is needed.
+  Storage(std::shared_ptr<Pending> work, Stream stream);
   Storage(const Storage&) = delete;
   Storage& operator=(const Storage&) = delete;
   ~Storage();
@@ -24,7 +30,10 @@ class Storage {
   /// Memory that only work on `stream` may touch first, as earlier work there may still be using it.
   static Buffer allocate_in_order(const Stream& stream, std::size_t bytes);
 
-  const Buffer& buffer() const { return buffer_; }
+  /// Computes a pending storage, as do the calls below that lead to its memory.
+  const Buffer& buffer();
+  /// For a caller who may write to the memory unseen.
+  const Buffer& expose();
   /// For a caller who may keep the buffer, or use it on any stream.
   const Buffer& share();
   const Stream& stream() const { return stream_; }
@@ -35,15 +44,26 @@ class Storage {
   /// Makes the storage's stream wait for the other streams' reads so far.
   void before_write();
 
+  /// Whether anything but the library's own calls can write to it.
+  bool is_exposed() const { return kind_ != Kind::allocated || exposed_; }
+  /// Null once it has memory.
+  std::shared_ptr<Pending> pending();
+  /// These are for a pending storage. One replaces its work, and the other gives it the memory of a new storage.
+  void wait_for(std::shared_ptr<Pending> work);
+  void adopt(Storage& donor);
+
  private:
   void wait_for_readers();
 
-  Buffer buffer_;
+  std::optional<Buffer> buffer_;
   Stream stream_;
   Kind kind_;
   /// Whether anything but the storage's own stream has had the buffer.
   std::atomic<bool> shared_ = false;
+  std::atomic<bool> exposed_ = false;
+  std::atomic<bool> is_pending_ = false;
   std::mutex mutex_;
+  std::shared_ptr<Pending> pending_;
   std::vector<Stream> readers_;
 };
 

@@ -1,5 +1,6 @@
 // Making tensors, copying them and reading them. The views are in views.cpp.
 #include "tensor/copy.h"
+#include "tensor/deferral.h"
 #include "tensor/layout.h"
 #include "tensor/recording.h"
 #include "tensor/storage.h"
@@ -80,7 +81,10 @@ Tensor copy_to(const Tensor& from, DType dtype, const Stream& stream) {
 
 Tensor recorded_copy(std::string_view op, const Tensor& from, DType dtype, const StreamOrDevice& where) {
   tensor::checked_size(op, from.shape(), dtype);
-  return tensor::recorded(Operation::Kind::copy, op, from, copy_to(from, dtype, stream_for(from, where)));
+  const Stream& stream = stream_for(from, where);
+  tensor::Deferrer* deferrer = tensor::Deferrer::current();
+  const std::optional<Tensor> deferred = deferrer != nullptr ? deferrer->take_copy(from, dtype, stream) : std::nullopt;
+  return tensor::recorded(Operation::Kind::copy, op, from, deferred ? *deferred : copy_to(from, dtype, stream));
 }
 
 void check_writable(std::string_view op, const Tensor& tensor) {
@@ -91,6 +95,14 @@ bool overlap(const Buffer& a, const Buffer& b) {
   const auto first = reinterpret_cast<std::uintptr_t>(a.address());
   const auto second = reinterpret_cast<std::uintptr_t>(b.address());
   return first < second + b.size() && second < first + a.size();
+}
+
+void overwrite(const Tensor& to, const Tensor& source) {
+  const bool is_direct = source.device() == to.device() && !overlap(tensor::memory_of(source), tensor::memory_of(to));
+  const Tensor from = is_direct ? source : copy_to(source, source.dtype(), to.stream());
+  state_of(from).storage->before_read(to.stream());
+  state_of(to).storage->before_write();
+  tensor::copy_elements(to, from, tensor::broadcast_strides("copy_from", from.layout(), to.shape()));
 }
 
 }  // namespace
@@ -159,7 +171,7 @@ const Buffer& Tensor::buffer() const { return state_of(*this).storage->share(); 
 std::int64_t Tensor::offset() const { return state_of(*this).offset; }
 
 void* Tensor::data() const {
-  return static_cast<std::byte*>(state_of(*this).storage->buffer().address()) + (offset() * size_of(dtype()));
+  return static_cast<std::byte*>(state_of(*this).storage->expose().address()) + (offset() * size_of(dtype()));
 }
 
 Tensor Tensor::clone(const StreamOrDevice& where) const { return recorded_copy("clone", *this, dtype(), where); }
@@ -188,11 +200,8 @@ void Tensor::copy_from(const Tensor& source) const {
           fmt::format("copy_from: the tensor has stride 0 along axis {}, so its elements share memory", axis));
     }
   }
-  const bool is_direct = source.device() == device() && !overlap(tensor::memory_of(source), tensor::memory_of(*this));
-  const Tensor from = is_direct ? source : copy_to(source, source.dtype(), stream());
-  state_of(from).storage->before_read(stream());
-  state_of(*this).storage->before_write();
-  tensor::copy_elements(*this, from, tensor::broadcast_strides("copy_from", from.layout(), shape()));
+  tensor::Deferrer* deferrer = tensor::Deferrer::current();
+  if (deferrer == nullptr || !deferrer->take_assignment(*this, source)) overwrite(*this, source);
   tensor::recorded(Operation::Kind::assignment, "copy_from", source, *this);
 }
 
@@ -203,7 +212,10 @@ void Tensor::fill(Scalar value) const {
   tensor::Recorder::report({.kind = Operation::Kind::assignment, .name = "fill", .inputs = {}, .outputs = {this, 1}});
 }
 
-void Tensor::synchronize() const { stream().synchronize(); }
+void Tensor::synchronize() const {
+  state_of(*this).storage->before_read(stream());
+  stream().synchronize();
+}
 
 void Tensor::read(std::span<std::byte> to) const {
   if (to.size() != nbytes()) {

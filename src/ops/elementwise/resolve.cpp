@@ -106,6 +106,7 @@ ScalarCall resolve(const ElementwiseFunction& function, const OpProblem& problem
     ScalarCall::Argument argument{.input = i, .layout = layout, .conversions = {common, call.working}};
     // Like a number, an array with no axes keeps its precision in arithmetic.
     if (layout.shape.empty() && !compares) argument.conversions = {call.working};
+    if (problem.half_precision && call.result == DType::float32) argument.conversions = {DType::float16, call.working};
     if (is_condition) argument.conversions = {};
     if (function.per_channel == i) argument.layout = along_channels(problem, function.inputs[i], layout);
     call.arguments.push_back(std::move(argument));

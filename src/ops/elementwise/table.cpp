@@ -38,6 +38,10 @@ void use_simple_power(const OpProblem& problem, ScalarCall& call) {
   }
 }
 
+void mark_short_result(const OpProblem& /*problem*/, ScalarCall& call) {
+  if (call.result != call.working && call.function != "gelu") call.function += "<true>";
+}
+
 /// A bound or a choice that wrapped would be far from what the caller meant.
 void refuse_wrapped_numbers(const OpProblem& problem, ScalarCall& call) {
   for (const OpInputLayout& input : problem.inputs) {
@@ -101,16 +105,19 @@ std::vector<ElementwiseFunction> functions() {
       {.name = "gelu",
        .inputs = one,
        .rule = floating,
-       .modes = {{"approximate", std::string("none"), {{"none", "gelu", floating}, {"tanh", "gelu_tanh", floating}}}}},
+       .modes = {{"approximate", std::string("none"), {{"none", "gelu", floating}, {"tanh", "gelu_tanh", floating}}}},
+       .adjust = mark_short_result},
+      {.name = "exp", .inputs = one, .rule = to_floating, .adjust = mark_short_result},
+      {.name = "sigmoid", .inputs = one, .rule = to_floating, .adjust = mark_short_result},
+      {.name = "silu", .inputs = one, .rule = floating, .adjust = mark_short_result},
   };
   const auto add = [&](std::initializer_list<const char*> names, const std::vector<std::string>& inputs,
                        TypeRule rule) {
     for (const char* name : names) rows.push_back({name, inputs, rule});
   };
   add({"neg", "abs", "square", "floor", "ceil", "round", "relu", "relu6"}, one, not_bool);
-  add({"reciprocal", "sqrt", "rsqrt", "exp", "expm1", "log", "log1p", "sin", "cos", "erf", "sigmoid", "tanh"}, one,
-      to_floating);
-  add({"silu", "selu", "hardswish", "mish"}, one, floating);
+  add({"reciprocal", "sqrt", "rsqrt", "expm1", "log", "log1p", "sin", "cos", "erf", "tanh"}, one, to_floating);
+  add({"selu", "hardswish", "mish"}, one, floating);
   add({"eq", "ne", "lt", "le", "gt", "ge"}, two, comparison);
   add({"bitwise_and", "bitwise_or", "bitwise_xor"}, two, not_floating);
   return rows;

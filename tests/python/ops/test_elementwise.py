@@ -14,7 +14,24 @@ F = torch.nn.functional
 MATH = "neg abs sign reciprocal square sqrt rsqrt exp expm1 log log1p sin cos erf floor ceil round isnan sigmoid tanh"
 ACTIVATIONS = "relu relu6 leaky_relu gelu silu elu selu hardswish mish"
 UNARY = [*MATH.split(), *ACTIVATIONS.split(), "logical_not"]
-BINARY = "add sub mul div remainder pow maximum minimum eq ne lt le gt ge logical_and logical_or".split()
+BINARY = [
+    "add",
+    "sub",
+    "mul",
+    "div",
+    "remainder",
+    "pow",
+    "maximum",
+    "minimum",
+    "eq",
+    "ne",
+    "lt",
+    "le",
+    "gt",
+    "ge",
+    "logical_and",
+    "logical_or",
+]
 TYPES = [torch.bool, torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64, *FLOATS, torch.float64]
 
 
@@ -82,12 +99,14 @@ def test_float64(software, rng, device):
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
-@pytest.mark.parametrize("approximate", ["none", "tanh"])
-def test_gelu_of_every_short_float_is_within_a_hair_of_half_an_ulp(dtype, approximate, device):
+@pytest.mark.parametrize(
+    ("name", "keywords"), [("gelu", {}), ("gelu", {"approximate": "tanh"}), ("exp", {}), ("sigmoid", {}), ("silu", {})]
+)
+def test_every_short_float_is_within_a_hair_of_half_an_ulp(dtype, name, keywords, device):
     x = torch.arange(-(2**15), 2**15).to(torch.int16).view(dtype)
-    exact = exact_gelu(x.double(), approximate)
+    exact = (exact_gelu if name == "gelu" else theirs(name))(x.double(), **keywords)
     # 256 ulp of a float are a sixteenth of half an ulp of a half. Results under 2^-119 may be flushed.
-    assert_close(ops.gelu(to_device(x, device), approximate=approximate), exact, dtype, ulps=256, scale=2.0**-104)
+    assert_close(getattr(ops, name)(to_device(x, device), **keywords), exact, dtype, ulps=256, scale=2.0**-104)
 
 
 def test_tanh_does_not_overflow(device):
@@ -95,7 +114,25 @@ def test_tanh_does_not_overflow(device):
     assert ops.gelu(metalloid.tensor([12.0, 1e30], device), approximate="tanh").tolist() == [12, np.float32(1e30)]
 
 
-@pytest.mark.parametrize("name", "neg abs sqrt expm1 log1p erf tanh floor ceil round silu gelu hardswish mish".split())
+@pytest.mark.parametrize(
+    "name",
+    [
+        "neg",
+        "abs",
+        "sqrt",
+        "expm1",
+        "log1p",
+        "erf",
+        "tanh",
+        "floor",
+        "ceil",
+        "round",
+        "silu",
+        "gelu",
+        "hardswish",
+        "mish",
+    ],
+)
 def test_signs_of_zeros(name, device):
     x = torch.tensor([0.0, -0.0])
     assert to_torch(getattr(ops, name)(to_device(x, device))).signbit().equal(theirs(name)(x.double()).signbit())
@@ -133,12 +170,12 @@ def test_integers(dtype, rng, device):
     x = torch.cat([random(rng, 500, dtype), torch.tensor([limits.min, limits.max], dtype=dtype)])
     y = random(rng, 502, dtype)
     y[(y == 0) | (x == limits.min)] = 3
-    for name in "add mul pow remainder floor_divide".split():
+    for name in ["add", "mul", "pow", "remainder", "floor_divide"]:
         compare(getattr(ops, name), theirs(name), x, y, device=device)
     compare(ops.div, torch.div, x, y, rounding_mode="trunc", device=device)
     if dtype == torch.int8:
         compare(ops.sub, torch.sub, x, y, alpha=100, device=device)
-        for name in "abs sign floor relu6 sqrt bitwise_not".split():
+        for name in ["abs", "sign", "floor", "relu6", "sqrt", "bitwise_not"]:
             compare(getattr(ops, name), theirs(name), x, device=device, checked=name == "bitwise_not")
         for name in ("bitwise_and", "bitwise_or", "bitwise_xor"):
             compare(getattr(ops, name), theirs(name), x, y, device=device, checked=True)
@@ -146,7 +183,7 @@ def test_integers(dtype, rng, device):
 
 def test_bools(rng, device):
     x, y = random(rng, 70, torch.bool), random(rng, 70, torch.bool)
-    for name in "add mul maximum lt bitwise_xor".split():
+    for name in ["add", "mul", "maximum", "lt", "bitwise_xor"]:
         compare(getattr(ops, name), theirs(name), x, y, device=device)
     compare(ops.bitwise_not, torch.bitwise_not, x, device=device)
 

@@ -8,7 +8,7 @@ import pytest
 from metalloid import ops
 
 
-@pytest.mark.parametrize("name", "add sub mul truediv floordiv mod pow eq lt".split())
+@pytest.mark.parametrize("name", ["add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "eq", "lt"])
 def test_operators_agree_with_numpy(name, device):
     function = getattr(operator, name)
     a, b = np.random.default_rng(0).uniform(0.5, 4, (2, 40)).astype(np.float32)
@@ -52,6 +52,11 @@ def test_in_place_forms_write_to_the_tensor(device):
     assert whole.tolist() == [1, 0, 6]
     with pytest.raises(ValueError, match="fits in place"):
         part /= 2
+
+
+def test_half_precision_rounds_the_arrays(device):
+    with ops.options(half_precision=True):
+        assert (metalloid.tensor([2049.0], device) + 0.25).tolist() == [2048.25]
 
 
 def test_a_reversed_view(device):
