@@ -79,8 +79,9 @@ kernel void attention_flash(ATTENTION_ARGUMENTS, device T* out, uint3 group [[th
                             uint local [[thread_index_in_threadgroup]], uint simdgroup [[simdgroup_index_in_threadgroup]],
                             uint lane [[thread_index_in_simdgroup]]) {
   constexpr int kQueries = THREADS / 32 * 8 * STRIPS;
-  alignas(16) threadgroup T keys[KEYS * kPitch];
-  alignas(16) threadgroup T values[KEYS * kPitch];
+  threadgroup Pack<T, WIDTH> tiles[2][KEYS * kPitch / WIDTH];
+  threadgroup T* keys = reinterpret_cast<threadgroup T*>(tiles[0]);
+  threadgroup T* values = reinterpret_cast<threadgroup T*>(tiles[1]);
   Index entry = flat_group(group);
   if (entry >= Index(attention.jobs)) return;
   // The last queries see the most keys, so they start first.
