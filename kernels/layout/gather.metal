@@ -2,7 +2,7 @@
 //
 //   ELEMENT  a word of the size that moves
 //   INDEX    the indices' type
-//   PIECE    elements that a thread of `gather_short_rows` takes
+//   PIECE    elements that `gather_short_rows` moves at once
 #include "../ops/bad_index.h"
 #include "../tensor/pieces.h"
 #include "walk.h"
@@ -62,21 +62,24 @@ kernel void gather(device T* output, const device T* input, const device I* indi
   }
 }
 
-// For dense rows of `row` elements that each have one index. The walk's last axis counts their whole pieces.
+// For dense rows of `row` elements that each have one index. The walk leaves their axis out.
 kernel void gather_short_rows(device T* output, const device T* input, const device I* indices, constant Walk& walk,
                               constant Indexed& indexed, constant long& row, device BadIndex& note, constant uint& site,
                               uint3 group [[threadgroup_position_in_grid]],
                               uint simd [[simdgroup_index_in_threadgroup]], uint lane [[thread_index_in_simdgroup]]) {
-  const Place place = Walker(group, simd, lane).place(walk, 0);
-  if (!place.exists) return;
-  const I chosen = indices[offset_in(walk, 2, place)];
-  if (ulong(chosen) >= ulong(indexed.extent)) {
-    report_bad_index(note, site, chosen, indexed.extent);
-    return;
+  if (lane != 0) return;
+#pragma clang loop unroll(disable)
+  for (uint turn = 0; turn < 32; ++turn) {
+    const Place place = Walker(group, simd, turn).place(walk, 0);
+    if (!place.exists) return;
+    const I chosen = indices[offset_in(walk, 2, place)];
+    if (ulong(chosen) < ulong(indexed.extent)) {
+      const Index source = offset_in(walk, 1, place) + (Index(chosen) * Index(indexed.stride));
+      copy_pieces<PIECE>(output + offset_in(walk, 0, place), input + source, uint(row));
+    } else {
+      report_bad_index(note, site, chosen, indexed.extent);
+    }
   }
-  copy_piece<PIECE>(output + offset_in(walk, 0, place),
-                    input + (offset_in(walk, 1, place) + (Index(chosen) * Index(indexed.stride))),
-                    uint(row) - uint(place.along[RANK - 1] * PIECE));
 }
 
 // The walk's second operand is the class of each position.

@@ -72,12 +72,13 @@ kernel void fill_rows(constant TO& value, device Pack<TO>* to, constant Walk& wa
   }
 }
 
-// Each thread copies a piece of WIDTH elements of a dense row, which need not be aligned. The walk has the whole
-// pieces, and the thread with a row's last one also takes what is left.
+// A threadgroup's first thread copies THREADS dense rows, in pieces of WIDTH elements. A step of the walk is a row.
 kernel void copy_short_rows(const device FROM* from, device FROM* to, constant Walk& walk,
-                            uint index [[thread_position_in_grid]]) {
-  if (index >= uint(walk.steps)) return;
-  const uint column = step_along(walk, RANK - 1, index) * WIDTH;
-  const Offsets row = locate<RANK - 1>(walk, index);
-  copy_piece<WIDTH>(to + row.to + column, from + row.from + column, walk.axes[RANK - 1].extent - column);
+                            uint group [[threadgroup_position_in_grid]], uint local [[thread_index_in_threadgroup]]) {
+  if (local != 0) return;
+  const uint end = metal::min((group + 1) * THREADS, uint(walk.steps));
+  for (uint index = group * THREADS; index < end; ++index) {
+    const Offsets row = locate<RANK - 1>(walk, index);
+    copy_pieces<WIDTH>(to + row.to, from + row.from, walk.axes[RANK - 1].extent);
+  }
 }

@@ -168,9 +168,9 @@ int known_stride(std::int64_t stride, std::int64_t depth = 1) {
 }
 
 /// The grid takes `step` elements of the axis at a time. It divides by Granlund and Montgomery's method.
-Walk::Axis walk_along(const Axis& axis, std::uint32_t step, bool rounds_down) {
+Walk::Axis walk_along(const Axis& axis, std::uint32_t step) {
   const auto extent = static_cast<std::uint32_t>(axis.extent);
-  const std::uint32_t steps = rounds_down ? extent / step : divide_up(extent, step);
+  const std::uint32_t steps = divide_up(extent, step);
   const auto shift = static_cast<std::uint32_t>(std::bit_width(steps - 1));
   const auto multiplier = static_cast<std::uint32_t>(((((std::uint64_t{1} << shift) - steps) << 32) / steps) + 1);
   return {axis.from_stride, axis.to_stride, extent, steps, multiplier, shift};
@@ -232,17 +232,18 @@ class Copier {
   /// Shorter axes are taken whole by one thread.
   std::int64_t least_tiled_extent() const { return is_cpu() ? kSimdWidth : kSimdWidth / 2; }
 
-  /// On the CPU, a SIMD group with idle lanes moves one element at a time, where each lane could move a cache line.
+  /// kernels/tensor/pieces.h says why the CPU needs this.
   bool run_short_rows(const Region& region) const {
     constexpr std::int64_t kLineBytes = 64;
     const Axis& row = region.axes.back();
     const auto size = static_cast<std::int64_t>(size_of(to_type_));
-    const bool is_short = row.extent % kSimdWidth != 0 && row.extent * size <= 16 * kLineBytes;
+    const bool is_short = row.extent % kSimdWidth != 0 && row.extent * size <= 64 * kLineBytes;
     if (!is_cpu() || region.axes.size() == 1 || !is_short) return false;
     if (from_type_ != to_type_ || row.from_stride != 1 || row.to_stride != 1) return false;
     Choice choice = choose(Choice::Kernel::copy_short_rows, region);
     choice.width = std::bit_floor(static_cast<std::uint32_t>(std::min(row.extent, kLineBytes / size)));
-    launch(choice, region, choice.width, 1, choice.threads);
+    choice.threads = kSimdWidth;
+    launch(choice, region, static_cast<std::uint32_t>(row.extent), 1, choice.threads);
     return true;
   }
 
@@ -377,8 +378,7 @@ class Copier {
     Walk walk{.from = region.from, .to = region.to, .steps = 1, .axes = {}};
     for (std::size_t i = 0; i < choice.rank; ++i) {
       const std::uint32_t outer_step = i + 2 == choice.rank ? across : 1;
-      walk.axes.at(i) = walk_along(region.axes[i], i + 1 == choice.rank ? along : outer_step,
-                                   choice.kernel == Choice::Kernel::copy_short_rows);
+      walk.axes.at(i) = walk_along(region.axes[i], i + 1 == choice.rank ? along : outer_step);
       walk.steps *= walk.axes.at(i).steps;
     }
 

@@ -43,11 +43,11 @@ void launch_gather(Planner& planner, const Operand& input, const Operand& index,
   constexpr std::int64_t kLineBytes = 64;
   const std::int64_t size = element_bytes(output);
   const std::int64_t row = walk.shape.back();
-  const bool is_short = row * size > 8 && row * size <= 16 * kLineBytes && row * size % (4 * kLineBytes) != 0;
+  const bool is_short = row * size > 8 && row * size <= 16 * kLineBytes;
   if (on_cpu(problem) && is_short && walk.strides[1].back() == 1 && walk.strides[2].back() == 0) {
     const auto piece = static_cast<std::int64_t>(std::bit_floor<std::uint64_t>(std::min(row, kLineBytes / size)));
-    walk.shape.back() /= piece;
-    walk.strides[0].back() = walk.strides[1].back() = piece;
+    walk.shape.back() = 1;
+    walk.merge();
     kernel.kernel = "gather_short_rows";
     kernel.macros.insert({{"ELEMENT", word_of(size)}, {"PIECE", piece}});
     kernel.arguments.insert(kernel.arguments.end(), {Bytes::of(indexed), Bytes::of(row)});

@@ -84,7 +84,7 @@ def test_registered_ops_write_dense_outputs(device, rng):
         ((5, 70, 8), (0, 2, 1), torch.float32),
         ((7, 9, 21), (1, 0, 2), torch.float32),
         ((7, 9, 24), (1, 0, 2), torch.float16),
-        ((3, 2, 1111), (1, 0, 2), torch.float16),
+        ((3, 2, 2111), (1, 0, 2), torch.float16),
     ],
 )
 def test_each_way_to_copy(device, rng, shape, dims, dtype):
