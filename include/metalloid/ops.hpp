@@ -9,3 +9,4 @@
 #include <metalloid/ops/linalg.hpp>
 #include <metalloid/ops/matmul.hpp>
 #include <metalloid/ops/quantize.hpp>
+#include <metalloid/ops/reduce.hpp>

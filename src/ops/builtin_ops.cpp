@@ -7,6 +7,9 @@ namespace metalloid::ops {
 void add_elementwise_ops(Definitions& ops);
 
 // reduce/
+void add_reduction_ops(Definitions& ops);
+void add_cumsum_op(Definitions& ops);
+void add_sort_ops(Definitions& ops);
 
 // norm/
 
@@ -44,6 +47,9 @@ Definitions builtin_ops() {
   add_elementwise_ops(ops);
 
   // reduce/
+  add_reduction_ops(ops);
+  add_cumsum_op(ops);
+  add_sort_ops(ops);
 
   // norm/
 

@@ -18,6 +18,10 @@ from ._elementwise import (
 )  # fmt: skip
 
 # reduce
+from ._reduce import (
+    all, amax, amin, any, argmax, argmin, argsort, cumsum, max, mean, min, norm, prod, sort, std, sum, topk, var,
+    vector_norm,
+)  # fmt: skip
 
 # norm
 
