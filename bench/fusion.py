@@ -16,9 +16,11 @@ for _variable in ("METALLOID_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR", "TRITON_CACH
 import metalloid  # noqa: E402
 import torch  # noqa: E402
 
-from ops import H100_ROOF, INPUT_SETS, median_times  # noqa: E402
+from ops import H100_ROOF  # noqa: E402
+from timing import Call, median_times  # noqa: E402
 
 INPUT_BYTES = 128 << 20
+INPUT_SETS = 2
 COLUMNS = 4096
 
 
@@ -46,13 +48,19 @@ def mean_of_all(lib: Any, x: Any, y: Any, bias: Any) -> Any:
 CASES = {case.__name__: case for case in (chain, one_array, row_sums, column_sums, mean_of_all)}
 
 
-def first_call(call: Callable[[], Any], device: str) -> tuple[Any, float]:
+def timed(call: Callable[[], Any], device: str) -> tuple[Any, float]:
     if device == "cuda":
         torch.cuda.synchronize()
     start = time.perf_counter()
     result = call()
     torch.cuda.synchronize() if device == "cuda" else metalloid.synchronize()
     return result, time.perf_counter() - start
+
+
+def wall_time(call: Call, device: str) -> float:
+    """Of calls back to back, as a program makes them, so the host's time counts if it is the longer."""
+    count = 40 if device == "cuda" else 2
+    return timed(lambda: [call(turn % INPUT_SETS).shape for turn in range(count)], device)[1] / count
 
 
 def measure(case: Callable[..., Any], arguments: argparse.Namespace) -> bool:
@@ -65,14 +73,11 @@ def measure(case: Callable[..., Any], arguments: argparse.Namespace) -> bool:
     fused = metalloid.fuse(lambda *inputs: case(metalloid.ops, *inputs))
     peer = case if arguments.eager else torch.compile(case)
 
-    result, first = first_call(lambda: fused(*ours[0]), device)
-    _, peer_first = first_call(lambda: peer(torch, *theirs[0]), device)
-    calls = [lambda i: fused(*ours[i]), lambda i: peer(torch, *theirs[i])]
-    seconds, peer_seconds = median_times(calls, device)
-    # Back to back, as a program would call them, so the host's time counts if it is the longer.
-    wall, peer_wall = (
-        first_call(lambda c=c: [c(i % INPUT_SETS).shape for i in range(30)], device)[1] / 30 for c in calls
-    )
+    result, first = timed(lambda: fused(*ours[0]), device)
+    _, peer_first = timed(lambda: peer(torch, *theirs[0]), device)
+    calls: list[Call] = [lambda i: fused(*ours[i]), lambda i: peer(torch, *theirs[i])]
+    seconds, peer_seconds = median_times(calls, INPUT_SETS, device)
+    wall, peer_wall = (wall_time(call, device) for call in calls)
 
     exact = case(torch, *(x.float() for x in theirs[0]))
     error = (torch.from_dlpack(result).float() - exact).abs()
