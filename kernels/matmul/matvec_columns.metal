@@ -24,9 +24,9 @@ constant constexpr int kStretch = TEAM * RUNS * WIDTH;
 // Adds `Count` columns, kTeams apart.
 template <int Count>
 void add_columns(constant Product& product, device const ELEMENT* matrix, device const ELEMENT* vector, Index first_column,
-                 Index first_row, thread SUM (&sums)[RUNS][WIDTH]) {
-#pragma unroll
-  for (int run = 0; run < RUNS; ++run) {
+                 Index first_row, int runs, thread SUM (&sums)[RUNS][WIDTH]) {
+#pragma unroll 1
+  for (int run = 0; run < runs; ++run) {
     const Index row = first_row + run * TEAM * WIDTH;
     if (row >= Index(product.m)) continue;
     Chunk weights[Count];
@@ -57,25 +57,30 @@ kernel void matvec_columns(PRODUCT_ARGUMENTS, uint3 group [[threadgroup_position
   const Index first_row = job.tile * kStretch;
   device const ELEMENT* matrix = pack_at<WIDTH>(a, job.offsets[kA])->elements;
   device const ELEMENT* vector = b + job.offsets[kB];
+  const int rows = int(min(Index(product.m) - first_row, Index(kStretch)));
+  const int runs = RUNS == 1 ? 1 : (rows - 1) / (TEAM * WIDTH) + 1;
 
-  SUM sums[RUNS][WIDTH] = {};
+  SUM sums[RUNS][WIDTH];
+  for (int run = 0; run < runs; ++run) {
+#pragma unroll
+    for (int j = 0; j < WIDTH; ++j) sums[run][j] = SUM(0);
+  }
   Index column = job.begin + team;
   for (; column + (LOADS - 1) * kTeams < job.end; column += LOADS * kTeams) {
-    add_columns<LOADS>(product, matrix, vector, column, first_row + place, sums);
+    add_columns<LOADS>(product, matrix, vector, column, first_row + place, runs, sums);
   }
-  for (; column < job.end; column += kTeams) add_columns<1>(product, matrix, vector, column, first_row + place, sums);
+  for (; column < job.end; column += kTeams) add_columns<1>(product, matrix, vector, column, first_row + place, runs, sums);
 
-#pragma unroll
-  for (int run = 0; run < RUNS; ++run) {
+  for (int run = 0; run < runs; ++run) {
 #pragma unroll
     for (int j = 0; j < WIDTH; ++j) shares[team][place + run * TEAM * WIDTH + j] = sums[run][j];
   }
   threadgroup_barrier(mem_flags::mem_threadgroup);
 
 #pragma unroll 1
-  for (int first = 0; first < kStretch; first += THREADS) {
+  for (int first = 0; first < rows; first += THREADS) {
     const int row = first + int(t);
-    if (row >= kStretch) continue;
+    if (row >= rows) continue;
     SUM sum = shares[0][row];
     for (int other = 1; other < kTeams; ++other) sum += shares[other][row];
     Result{product, c, bias, out, job}.finish(first_row + row, 0, sum);

@@ -92,7 +92,7 @@ void launch_matvec_columns(Planner& planner, BoundProduct product) {
 
   // The CPU's prefetcher needs a long stretch of each column.
   const bool is_cpu = on_cpu(problem);
-  const std::int64_t runs = is_cpu && !is_software(problem) ? 16 : 1;
+
   const std::int64_t threads = threadgroup_setting(planner, is_cpu ? 32 : 256, 32, 512);
   // A short column leaves nothing for most teams to do, so it has fewer and longer ones.
   const std::int64_t longest = std::max<std::int64_t>(32, threads / power_of_two(ceil_div(product.k, 8)));
@@ -100,15 +100,14 @@ void launch_matvec_columns(Planner& planner, BoundProduct product) {
       team_setting(planner, is_cpu ? 32 : std::min(power_of_two(product.m / width), longest), threads);
   const std::int64_t loads = planner.setting("loads", is_software(problem) ? 1 : 4, {2, 4, 8});
   const std::int64_t teams = threads / team;
+  const std::int64_t runs = is_cpu ? (size_of(product.dtype) == 8 ? 2048 : 4096) / threads : 1;
 
   constexpr std::int64_t kLongestSum = 1 << 13;
-  ProductKernel kernel{
-      .launch =
-          kernel_named("matmul/matvec_columns.metal", "matvec_columns", threads,
-                       {{"TEAM", team}, {"RUNS", ceil_div(runs * 32, threads)}, {"LOADS", loads}, {"WIDTH", width}}),
-      .tile_rows = team * ceil_div(runs * 32, threads) * width,
-      .parts = ceil_div(product.k, teams * kLongestSum),
-      .part_step = teams * loads};
+  ProductKernel kernel{.launch = kernel_named("matmul/matvec_columns.metal", "matvec_columns", threads,
+                                              {{"TEAM", team}, {"RUNS", runs}, {"LOADS", loads}, {"WIDTH", width}}),
+                       .tile_rows = team * runs * width,
+                       .parts = ceil_div(product.k, teams * kLongestSum),
+                       .part_step = teams * loads};
   kernel.parts =
       split_setting(planner, product, kernel, wanted_groups(problem), std::max<std::int64_t>(teams * 16, 128));
   launch_product(planner, product, std::move(kernel));

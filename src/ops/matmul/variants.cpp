@@ -192,7 +192,10 @@ std::vector<OpVariant> product_variants(const ProductReader& read) {
           [](const OpProblem& problem, const Product& product) {
             return has_vector(problem, product) && has_dense_columns(product);
           },
-          always),
+          // It gives each product of a batch a whole threadgroup.
+          [](const OpProblem& /*problem*/, const Product& product) {
+            return product.batch.empty() || product.m * product.n >= 32 || product.k >= 256;
+          }),
       variant("matvec_rows", launch_matvec_rows, has_vector, always),
       variant("hopper", launch_hopper, supports_hopper, fills_tiles),
       variant(

@@ -64,8 +64,8 @@ def test_settings_on_ragged_tiles(device, rng):
 
 @pytest.mark.parametrize("order", [torch.clone, by_columns])
 def test_settings_of_matrix_vector(device, rng, order):
-    matrix, vector, added = (random(rng, shape, torch.float16) for shape in [(24, 904), (904,), (24,)])
-    check("addmv", added, order(matrix), vector, beta=3, device=device, k=904, thorough=True)
+    matrix, vector, added = (random(rng, shape) for shape in [(24, 452), (452,), (24,)])
+    check("addmv", added, order(matrix), vector, beta=3, device=device, k=452, thorough=True)
 
 
 @pytest.mark.parametrize(("trans_a", "trans_b"), list(itertools.product([False, True], repeat=2)))
