@@ -137,7 +137,7 @@ def test_empty_tensors(device):
 @pytest.mark.parametrize("variant", ["direct", "implicit_gemm"])
 def test_an_image_of_more_than_two_billion_elements(device, variant):
     image = metalloid.empty((1, 1, 2**16 + 1, 2**15), metalloid.int8, device)
-    image[0, 0, :: 2**14, :: 2**13].copy_from(metalloid.tensor(np.arange(20, dtype=np.int8).reshape(5, 4), device))
+    image[0, 0, :: 2**14, :: 2**13] = metalloid.tensor(np.arange(20, dtype=np.int8).reshape(5, 4), device)
     with ops.options(variant=variant):
         result = ops.conv2d(image, metalloid.full((1, 1, 1, 1), 3, metalloid.int8, device), stride=(2**14, 2**13))
     np.testing.assert_array_equal(np.asarray(result).ravel(), 3 * np.arange(20))

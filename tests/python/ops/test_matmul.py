@@ -200,7 +200,7 @@ def test_a_matrix_of_more_than_two_billion_elements(device):
     rows, columns = 2**16 + 8, 2**15
     matrix = metalloid.full((rows, columns), 0, metalloid.int8, device)
     last = np.arange(columns).astype(np.int8)
-    matrix[-1].copy_from(metalloid.tensor(last, device))
+    matrix[-1] = metalloid.tensor(last, device)
     vector = (np.arange(columns) % 7).astype(np.int8)
     by_rows = np.asarray(ops.mv(matrix, metalloid.tensor(vector, device)))
     assert by_rows[-1] == last @ vector != 0 and not by_rows[:-1].any()
