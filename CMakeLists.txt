@@ -75,6 +75,7 @@ target_link_libraries(metalloid PRIVATE $<TARGET_NAME_IF_EXISTS:metalloid_llvm> 
                                         nlohmann_json::nlohmann_json Threads::Threads ZLIB::ZLIB ${CMAKE_DL_LIBS})
 metalloid_embed(metalloid builtin_kernel_files "${PROJECT_SOURCE_DIR}/kernels")
 metalloid_embed(metalloid msl_headers "${PROJECT_SOURCE_DIR}/msl")
+metalloid_embed(metalloid shipped_winners "${PROJECT_SOURCE_DIR}/src/select/defaults")
 metalloid_seal(metalloid)
 set_source_files_properties(src/core/version.cpp PROPERTIES COMPILE_DEFINITIONS METALLOID_VERSION="${PROJECT_VERSION}")
 
@@ -91,6 +92,7 @@ if(METALLOID_WITH_LLVM)
 endif()
 # These layers plan work for the devices. Plans are cached, so their speed matters little.
 file(GLOB planning_sources src/ops/*/*.cpp src/autograd/*.cpp src/fusion/*.cpp src/tune/*.cpp)
+list(FILTER planning_sources EXCLUDE REGEX "/src/tune/host_arrays")  # It reads every element of every result.
 set_source_files_properties(${planning_sources} PROPERTIES COMPILE_OPTIONS "${quick_to_build}")
 list(REMOVE_ITEM library_sources ${planning_sources})
 metalloid_precompile(metalloid planning ${planning_sources})

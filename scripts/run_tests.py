@@ -124,8 +124,9 @@ def run(job: Job) -> Counter[str]:
     if job.skip_reason:
         print(f"== {job.name}: skipped, as {job.skip_reason}", flush=True)
         return Counter(skipped=1)
-    # The user's own kernel cache is left alone.
-    environment = os.environ | job.environment | {"METALLOID_CACHE_DIR": str(job.report.parent / "cache")}
+    # The user's own kernel cache and tuning database are left alone.
+    own = {"METALLOID_CACHE_DIR": str(job.report.parent / "cache"), "METALLOID_TUNING_DB": "off"}
+    environment = os.environ | job.environment | own
     result = subprocess.run(
         job.command, cwd=ROOT, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, check=False
     )

@@ -11,6 +11,8 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[1]
 BINARY = Path(os.environ.get("METALLOID_BIN", ROOT / "build" / "metalloid")).resolve()
+# The user's tuning database is neither read nor written.
+os.environ["METALLOID_TUNING_DB"] = "off"
 
 
 @functools.cache

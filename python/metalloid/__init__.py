@@ -35,6 +35,7 @@ from ._files import load, load_safetensors, save
 from ._fuse import fuse
 from ._profile import ProfileRecord, profile
 from ._shader import ShaderLibrary, compile_shader
+from ._tune import TunedKernel, tune, tuned
 
 bool_ = DType.bool_
 int8 = DType.int8
@@ -69,6 +70,7 @@ __all__ = [
     "ShaderLibrary",
     "Stream",
     "Tensor",
+    "TunedKernel",
     "__version__",
     "best_device",
     "bfloat16",
@@ -99,6 +101,8 @@ __all__ = [
     "synchronize",
     "tensor",
     "tensor_map",
+    "tune",
+    "tuned",
     "uint8",
     "uint16",
     "uint32",

@@ -34,6 +34,7 @@ NB_MODULE(_core, module) {
   bind_shader(module);
   bind_checking(module);
   bind_fusion(module);
+  bind_tuning(module);
   bind_ops(module);
   bind_op_definitions(module);
   bind_profiler(module);

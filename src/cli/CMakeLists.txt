@@ -1,7 +1,7 @@
 find_package(CLI11 REQUIRED)
 
-file(GLOB cli_sources CONFIGURE_DEPENDS *.cpp)
-# The .npy reader is the library's own, but is no part of its API.
+file(GLOB cli_sources CONFIGURE_DEPENDS *.cpp ../harness/*.cpp)
+# The harness and the .npy reader are the library's own, but are no part of its API.
 add_executable(metalloid_cli ${cli_sources} ../tensor/npy.cpp)
 set_target_properties(metalloid_cli PROPERTIES OUTPUT_NAME metalloid)
 target_include_directories(metalloid_cli PRIVATE ..)

@@ -2,8 +2,8 @@
 
 #include "cli/errors.h"
 #include "cli/listing.h"
-#include "cli/numbers.h"
-#include "cli/text.h"
+#include "harness/numbers.h"
+#include "harness/text.h"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -16,14 +16,12 @@
 #include <iterator>
 #include <map>
 #include <optional>
-#include <set>
 #include <system_error>
 
 namespace metalloid::cli {
 namespace {
 
 constexpr std::size_t kMaxRank = 32;
-constexpr int kMaxJsonDepth = 64;
 
 /// Everything that the command line says about one buffer argument.
 struct Request {
@@ -40,28 +38,6 @@ bool is_inline_json(std::string_view text) { return text.starts_with('{') || tex
 bool is_array_file(std::string_view text) {
   if (is_inline_json(text) || has_extension(text, ".json")) return false;
   return has_extension(text, ".npy") || has_extension(text, ".npz") || text.find('/') != std::string_view::npos;
-}
-
-/// Throws an Error that says what is wrong, but not where the text came from.
-Json parse_json(std::string_view text) {
-  std::vector<std::set<std::string>> keys;
-  const auto check = [&](int depth, Json::parse_event_t event, const Json& parsed) {
-    if (depth > kMaxJsonDepth) fail("it is nested over {} deep", kMaxJsonDepth);
-    if (event == Json::parse_event_t::object_start) keys.emplace_back();
-    if (event == Json::parse_event_t::object_end) keys.pop_back();
-    if (event == Json::parse_event_t::key && !keys.back().insert(parsed.get<std::string>()).second) {
-      fail("an object has the key '{}' twice", parsed.get<std::string>());
-    }
-    return event != Json::parse_event_t::object_end;
-  };
-  try {
-    // Checking is a pass of its own, which drops each object: keeping them makes this parser take quadratic time.
-    std::ignore = Json::parse(text, check);
-    return Json::parse(text);
-  } catch (const Json::exception& error) {
-    const std::string_view message = error.what();
-    fail("{}", message.substr(message.find("] ") + 2));  // Less the library's own error code.
-  }
 }
 
 Json read_json_file(const std::string& path) {
@@ -82,18 +58,6 @@ Json read_values(std::string_view name, std::string_view text) {
   } catch (const Error& error) {
     refuse("the value of {} is not valid JSON: {}", name, error.what());
   }
-}
-
-std::optional<DType> parse_dtype(std::string_view name) {
-  static const std::map<std::string_view, DType> kMslNames = {
-      {"bool", DType::boolean},  {"char", DType::int8},       {"uchar", DType::uint8},  {"short", DType::int16},
-      {"ushort", DType::uint16}, {"int", DType::int32},       {"uint", DType::uint32},  {"long", DType::int64},
-      {"ulong", DType::uint64},  {"bfloat", DType::bfloat16}, {"half", DType::float16}, {"float", DType::float32},
-      {"double", DType::float64}};
-  for (const auto& [msl_name, dtype] : kMslNames) {
-    if (name == msl_name || name == to_string(dtype)) return dtype;
-  }
-  return std::nullopt;
 }
 
 /// What comes before the first colon, which is removed from `text` with it.
@@ -159,7 +123,8 @@ class Reader {
     }
     Bindings bindings = {{}, {lengths_.begin(), lengths_.end()}};
     for (auto& [argument, request] : requests_) {
-      if (request.values) request.contents = contents_of_values(*argument, std::move(*request.values).finish());
+      if (request.values)
+        request.contents = contents_of_values(*argument, std::move(*request.values).finish("--in {}=0"));
       if (!request.contents) continue;
       Binding binding = {{argument}, std::move(*request.contents), request.output, request.file};
       for (auto [it, end] = sharers.equal_range(argument); it != end; ++it) binding.arguments.push_back(it->second);

@@ -2,7 +2,7 @@
 #include "cli/errors.h"
 #include "cli/findings.h"
 #include "cli/run_setup.h"
-#include "cli/text.h"
+#include "harness/text.h"
 
 #include <metalloid/check.hpp>
 

@@ -3,8 +3,8 @@
 #include "cli/kernel_flags.h"
 #include "cli/listing.h"
 #include "cli/output_file.h"
-#include "cli/text.h"
 #include "cli/worker.h"
+#include "harness/text.h"
 
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>

@@ -1,7 +1,7 @@
 #include "cli/contents.h"
 
 #include "cli/errors.h"
-#include "cli/text.h"
+#include "harness/text.h"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>

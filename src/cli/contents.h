@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cli/values.h"
+#include "harness/values.h"
 #include "tensor/npy.h"
 
 #include <metalloid/reflection.hpp>

@@ -1,8 +1,8 @@
 #include "cli/kernel_flags.h"
 
 #include "cli/errors.h"
-#include "cli/numbers.h"
-#include "cli/text.h"
+#include "harness/numbers.h"
+#include "harness/text.h"
 
 #include <metalloid/library_file.hpp>
 

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "cli/commands.h"
-#include "cli/values.h"
 #include "cli/worker.h"
+#include "harness/values.h"
 
 #include <metalloid/device.hpp>
 

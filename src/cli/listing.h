@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cli/values.h"
+#include "harness/values.h"
 
 #include <metalloid/library.hpp>
 

@@ -2,6 +2,7 @@
 #include "cli/commands.h"
 #include "cli/errors.h"
 #include "cli/selftest.h"
+#include "cli/tune.h"
 #include "cli/worker.h"
 
 #include <metalloid/version.hpp>
@@ -83,8 +84,36 @@ void add_check_flags(CLI::App& verb, CheckFlags& flags) {
       ->description("Deadline of the compilation and of each threadgroup (default: 30; 0: none)");
 }
 
+void add_tune_flags(CLI::App& verb, TuneFlags& flags) {
+  const auto add = [&](const std::string& flag, auto& value, const std::string& form, const std::string& help) {
+    return verb.add_option(flag, value, help)->type_name(form);
+  };
+  add("MANIFEST", flags.manifest, "", "The variants, as JSON")->required();
+  add("--shapes", flags.shapes, "FILE", "The shapes, as CSV or Markdown (default: the manifest's own)");
+  add("--folder", flags.folder, "DIR", "Where the manifest's paths start (default: its folder)");
+  add("--device", flags.device, "DEVICE", "cpu, cuda[:N] or metal[:N] (default: the best present)");
+  add("--iterations", flags.iterations, "N",
+      "Timed samples (default: MATMUL_BENCH_ITERS, or 8 and more for the fastest)");
+  add("--warmup", flags.warmup, "N", "Untimed samples (default: MATMUL_BENCH_WARMUP, or 2)");
+  add("--backends", flags.backends, "A,B", "Sweep only these back ends or kernels (default: MATMUL_BACKENDS, or all)");
+  add("--compare-all", flags.compare_all, "true|false",
+      "With false, a shape that names a back end runs only that (default: MATMUL_COMPARE_ALL, or true)");
+  add("--budget", flags.budget, "SECONDS", "Search by guidance for this long (default: try everything)");
+  add("--timeout", flags.timeout, "SECONDS",
+      "Deadline of each launch; six times it of compiling (default: 10; 0: none)");
+  verb.add_flag("--check", flags.check, "Run the checker on each variant too");
+  verb.add_flag("--restart", flags.restart, "Do not resume an interrupted sweep");
+  add("--database", flags.database, "FILE", "The tuning database (default: METALLOID_TUNING_DB, or the user's)");
+  verb.add_flag("--no-save", flags.no_save, "Do not store the winners");
+  verb.add_flag("--disable-losers", flags.disable_losers, "Disable in the manifest what never won or tied");
+  add("--html", flags.html, "FILE", "Write a page with charts and a roofline");
+  add("--csv", flags.csv, "FILE", "Write the results as CSV");
+  verb.add_flag("--json", flags.json, "Print JSON");
+  verb.add_flag("--quiet", flags.quiet, "Show no progress");
+}
+
 int dispatch(int argc, char** argv) {
-  CLI::App app("Compile, run and check Metal kernels on Apple GPUs, on NVIDIA GPUs and on the CPU.", "metalloid");
+  CLI::App app("Compile, run, check and tune Metal kernels on Apple GPUs, on NVIDIA GPUs and on the CPU.", "metalloid");
   app.set_version_flag("--version", fmt::format("metalloid {}", version()));
   app.require_subcommand(0, 1);
 
@@ -104,6 +133,11 @@ int dispatch(int argc, char** argv) {
   CheckFlags check_flags;
   CLI::App* check = app.add_subcommand("check", "Run one kernel on the CPU, and report its races and bad accesses");
   add_check_flags(*check, check_flags);
+
+  TuneFlags tune_flags;
+  CLI::App* tune =
+      app.add_subcommand("tune", "Sweep the variants of a kernel or an op, and keep the fastest right one");
+  add_tune_flags(*tune, tune_flags);
 
   BenchOptions bench_options = {};
   CLI::App* bench = app.add_subcommand("bench", "Time Metalloid beside its peers");
@@ -129,6 +163,7 @@ int dispatch(int argc, char** argv) {
   if (compile->parsed()) return compile_command(compile_flags);
   if (run->parsed()) return run_command(run_flags);
   if (check->parsed()) return check_command(check_flags);
+  if (tune->parsed()) return tune_command(tune_flags);
   if (bench->parsed()) return run_bench(bench_options);
   if (selftest->parsed()) return selftest_command(selftest_flags);
   refuse("name a verb\n{}", app.help());

@@ -2,7 +2,7 @@
 
 #include "cli/bindings.h"
 #include "cli/output_file.h"
-#include "cli/values.h"
+#include "harness/values.h"
 
 #include <metalloid/library.hpp>
 

@@ -1,9 +1,9 @@
 #include "cli/bindings.h"
 #include "cli/commands.h"
-#include "cli/guarded_buffers.h"
 #include "cli/results.h"
 #include "cli/run_setup.h"
 #include "cli/worker.h"
+#include "harness/guarded_buffers.h"
 
 #include <metalloid/metalloid.hpp>
 

@@ -14,9 +14,10 @@ TEST(Devices, NvidiaCasesRun) {
 }
 
 int main(int argc, char** argv) {
-  // Neither the tests nor the programs that they start touch the user's cache.
+  // Neither the tests nor the programs that they start touch the user's cache or tuning database.
   const metalloid::test::TemporaryFolder cache;
   setenv("METALLOID_CACHE_DIR", cache.path().c_str(), 1);
+  setenv("METALLOID_TUNING_DB", "off", 1);
   unsetenv("METALLOID_CACHE_MIB");
 
   testing::InitGoogleMock(&argc, argv);

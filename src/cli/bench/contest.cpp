@@ -3,16 +3,11 @@
 #include "cli/bench/sources.h"
 
 #include <algorithm>
-#include <chrono>
 #include <cstdint>
 #include <memory>
 
 namespace metalloid::bench {
 namespace {
-
-/// The inputs are copied until they fill this much, and used in turn, so that no cache holds the next one.
-constexpr std::size_t kRotationBytes = std::size_t{256} << 20U;
-constexpr std::size_t kMaxCopies = 512;
 
 constexpr int kGpuRounds = 15;
 constexpr int kCpuRounds = 9;
@@ -35,7 +30,7 @@ void poison(const Problem& problem, const Stream& stream, const Arrays& arrays) 
 }
 
 std::vector<Arrays> rotating_copies(const Problem& problem, const Stream& stream) {
-  const std::size_t count = std::clamp<std::size_t>(1 + (kRotationBytes - 1) / problem.input_bytes(), 2, kMaxCopies);
+  const std::size_t count = copies_to_rotate(problem.input_bytes());
   std::vector<Arrays> copies{upload(problem, stream)};
   while (copies.size() < count) {
     const Arrays arrays = allocate(problem, stream.device());
@@ -59,13 +54,7 @@ std::function<double()> gpu_sampler(const Problem& problem, const Contender& con
                                     std::span<const Arrays> copies) {
   const Run run = contender.record(problem, stream, copies);
   verify(problem, contender, stream, run, copies.back());
-  return [run, stream, count = static_cast<double>(copies.size())] {
-    // The untimed replay keeps the device busy while the host submits the timed one.
-    run();
-    const Event start = stream.record();
-    run();
-    return stream.record().since(start).count() / count;
-  };
+  return [run, stream, count = static_cast<double>(copies.size())] { return device_seconds(stream, run, run) / count; };
 }
 
 /// A sample is one solution, on the copy that `turn`, which all contenders share, has left alone for longest.
@@ -126,12 +115,6 @@ void check_arrays(const Problem& problem, const Contender& contender, const Stre
   }
 }
 
-Summary summarize(std::vector<double> samples) {
-  std::ranges::sort(samples);
-  const std::size_t quarter = samples.size() / 4;
-  return {samples[quarter], samples[samples.size() / 2], samples[samples.size() - 1 - quarter]};
-}
-
 std::vector<Summary> interleave(std::span<const std::function<double()>> samplers, int rounds) {
   std::vector<std::vector<double>> samples(samplers.size());
   for (int round = 0; round < rounds; ++round) {
@@ -140,12 +123,6 @@ std::vector<Summary> interleave(std::span<const std::function<double()>> sampler
   std::vector<Summary> summaries(samples.size());
   std::ranges::transform(samples, summaries.begin(), summarize);
   return summaries;
-}
-
-double wall_seconds(const std::function<void()>& action) {
-  const auto start = std::chrono::steady_clock::now();
-  action();
-  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 }
 
 std::vector<Summary> time_contenders(const Problem& problem, const Stream& stream,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cli/bench/problem.h"
+#include "harness/timing.h"
 
 #include <metalloid/metalloid.hpp>
 
@@ -40,20 +41,8 @@ Arrays upload(const Problem& problem, const Stream& stream);
 /// Throws Error unless `arrays` hold the contender's right answer, and nothing was written past its end.
 void check_arrays(const Problem& problem, const Contender& contender, const Stream& stream, const Arrays& arrays);
 
-/// The quartiles of some samples.
-struct Summary {
-  double low = 0;
-  double median = 0;
-  double high = 0;
-};
-
-Summary summarize(std::vector<double> samples);
-
 /// Takes one sample from each sampler in turn, `rounds` times, so that drift falls on all alike.
 std::vector<Summary> interleave(std::span<const std::function<double()>> samplers, int rounds);
-
-/// The seconds that `action` takes on the host's clock.
-double wall_seconds(const std::function<void()>& action);
 
 /// The seconds that each contender takes to solve the problem once. Throws Error if one of them is wrong.
 std::vector<Summary> time_contenders(const Problem& problem, const Stream& stream,

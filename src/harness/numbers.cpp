@@ -1,6 +1,6 @@
-#include "cli/numbers.h"
+#include "harness/numbers.h"
 
-#include "cli/errors.h"
+#include "harness/refuse.h"
 
 #include <fmt/format.h>
 
@@ -12,11 +12,12 @@
 #include <cmath>
 #include <cstdlib>
 #include <cstring>
+#include <map>
 #include <optional>
 #include <string>
 #include <variant>
 
-namespace metalloid::cli {
+namespace metalloid {
 namespace {
 
 static_assert(std::endian::native == std::endian::little, "a narrow value is the first bytes of a wide one");
@@ -93,7 +94,11 @@ std::optional<T> parse_whole(std::string_view text, Base... base) {
   return result.ec == std::errc() && result.ptr == text.end() ? std::optional(value) : std::nullopt;
 }
 
-/// macOS has `from_chars` for reals only from version 26. This takes the same texts, as the locale is never set.
+double shortest_double(float value) { return parse_real(fmt::to_string(value)).value_or(static_cast<double>(value)); }
+
+}  // namespace
+
+// macOS has `from_chars` for reals only from version 26. This takes the same texts, as the locale is never set.
 std::optional<double> parse_real(std::string_view text) {
   if (text.empty() || text.find_first_of("+ \t\n\v\f\r") == 0 || text.find_first_of("xX") != std::string_view::npos)
     return std::nullopt;
@@ -105,10 +110,6 @@ std::optional<double> parse_real(std::string_view text) {
   return end == terminated.c_str() + text.size() && !out_of_range ? std::optional(value) : std::nullopt;
 }
 
-double shortest_double(float value) { return parse_real(fmt::to_string(value)).value_or(static_cast<double>(value)); }
-
-}  // namespace
-
 Number parse_number(std::string_view text, std::string_view what) {
   if (text == "true" || text == "false") return text == "true";
   const std::string_view digits = text.starts_with('+') && !text.starts_with("+-") ? text.substr(1) : text;
@@ -119,6 +120,18 @@ Number parse_number(std::string_view text, std::string_view what) {
   if (const auto value = parse_whole<std::int64_t>(digits); value && *value != 0) return *value;  // -0 is a real
   if (const auto value = parse_real(digits)) return *value;
   refuse("{}: '{}' is not a number, or is beyond the range of every type", what, text);
+}
+
+std::optional<DType> parse_dtype(std::string_view name) {
+  static const std::map<std::string_view, DType> kMslNames = {
+      {"bool", DType::boolean},  {"char", DType::int8},       {"uchar", DType::uint8},  {"short", DType::int16},
+      {"ushort", DType::uint16}, {"int", DType::int32},       {"uint", DType::uint32},  {"long", DType::int64},
+      {"ulong", DType::uint64},  {"bfloat", DType::bfloat16}, {"half", DType::float16}, {"float", DType::float32},
+      {"double", DType::float64}};
+  for (const auto& [msl_name, dtype] : kMslNames) {
+    if (name == msl_name || name == to_string(dtype)) return dtype;
+  }
+  return std::nullopt;
 }
 
 std::uint64_t parse_count(std::string_view text, std::string_view what, std::uint64_t limit) {
@@ -162,4 +175,4 @@ Number load_number(DType dtype, const std::byte* from) {
   return static_cast<std::int64_t>(bits << unused_bits) >> unused_bits;
 }
 
-}  // namespace metalloid::cli
+}  // namespace metalloid

@@ -1,7 +1,8 @@
-#include "cli/guarded_buffers.h"
+#include "harness/guarded_buffers.h"
 
-#include "cli/errors.h"
-#include "cli/values.h"
+#include "core/arithmetic.h"
+#include "harness/refuse.h"
+#include "harness/values.h"
 
 #include <fmt/format.h>
 #include <sys/mman.h>
@@ -11,11 +12,12 @@
 #include <atomic>
 #include <csignal>
 #include <cstdint>
+#include <cstdlib>
 #include <iterator>
 #include <memory>
 #include <utility>
 
-namespace metalloid::cli {
+namespace metalloid {
 namespace {
 
 constexpr std::size_t kGuardSize = std::size_t{64} << 20;
@@ -25,8 +27,6 @@ constexpr std::size_t kVectorAlignment = 32;
 
 // A signal handler has no other way to its data.
 std::atomic<const GuardedBuffers*> explained_buffers;
-
-std::size_t round_up(std::size_t size, std::size_t multiple) { return (size + multiple - 1) / multiple * multiple; }
 
 Buffer map_between_guards(const Device& device, std::size_t size, const std::string& name) {
   const std::size_t length = size + (2 * kGuardSize);
@@ -48,13 +48,13 @@ GuardedBuffers::GuardedBuffers(Device device, std::string kernel)
 
 GuardedBuffers::~GuardedBuffers() { explained_buffers = nullptr; }
 
-Buffer GuardedBuffers::allocate(const ArgumentInfo& argument, std::size_t size) {
+Buffer GuardedBuffers::allocate(const ArgumentInfo& argument, std::size_t size, std::size_t slack) {
   const Stream stream = device_.stream();
   const std::size_t aligned = round_up(size, std::max(kVectorAlignment, argument.type.alignment));
   if (device_.info().backend == "cpu") {
-    // The buffer ends as near to the guard as its alignment allows.
-    const std::size_t pages = round_up(aligned + 1, static_cast<std::size_t>(getpagesize()));
-    entries_.push_back({&argument, map_between_guards(device_, pages, argument.name), pages - aligned, size});
+    // Slack aside, the buffer ends as near to the guard as its alignment allows.
+    const std::size_t pages = round_up(aligned + (2 * slack) + 1, static_cast<std::size_t>(getpagesize()));
+    entries_.push_back({&argument, map_between_guards(device_, pages, argument.name), pages - aligned - slack, size});
   } else {
     entries_.push_back({&argument, device_.allocate(aligned + (2 * kGpuMargin)), kGpuMargin, size});
     stream.fill(entries_.back().whole, 0);
@@ -71,8 +71,8 @@ Buffer GuardedBuffers::allocate(const ArgumentInfo& argument, std::size_t size) 
 std::vector<std::byte> GuardedBuffers::margin(const Entry& entry, std::size_t from, std::size_t to) const {
   const auto low = static_cast<std::byte>(0x81 + (&entry - entries_.data()));
   const auto high = static_cast<std::byte>(innermost(entry.argument->type).dtype == DType::float16 ? 0x7c : 0x7f);
-  std::vector<std::byte> bytes;
-  for (std::size_t i = from; i < to; ++i) bytes.push_back(i % 2 == 0 ? low : high);
+  std::vector<std::byte> bytes(to - from, high);
+  for (std::size_t i = from % 2; i < bytes.size(); i += 2) bytes[i] = low;
   return bytes;
 }
 
@@ -115,7 +115,7 @@ void GuardedBuffers::explain_fault(const void* address) const {
     describe(output, "crashed by reading or writing", entry, static_cast<std::ptrdiff_t>(offset - entry.start));
     message.push_back('\n');
     std::ignore = write(STDERR_FILENO, message.data(), message.size());
-    _exit(kFailure);
+    _exit(EXIT_FAILURE);
   }
 }
 
@@ -133,4 +133,4 @@ void GuardedBuffers::explain_faults() const {
   sigaction(SIGBUS, &action, nullptr);  // What a guard page raises on macOS.
 }
 
-}  // namespace metalloid::cli
+}  // namespace metalloid

@@ -1,8 +1,8 @@
-#include "cli/values.h"
+#include "harness/values.h"
 
-#include "cli/errors.h"
-#include "cli/numbers.h"
-#include "cli/text.h"
+#include "harness/numbers.h"
+#include "harness/refuse.h"
+#include "harness/text.h"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -11,10 +11,11 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <set>
 #include <utility>
 #include <variant>
 
-namespace metalloid::cli {
+namespace metalloid {
 namespace {
 
 using Kind = TypeInfo::Kind;
@@ -22,6 +23,7 @@ using Kind = TypeInfo::Kind;
 /// An index in a path makes the buffer grow to hold it.
 constexpr std::size_t kMaxElementIndex = 1 << 20;
 constexpr std::size_t kMaxUnsetShown = 8;
+constexpr int kMaxJsonDepth = 64;
 
 /// Reflection describes a vector by its dtype alone.
 const TypeInfo& scalar_type(DType dtype) {
@@ -51,6 +53,27 @@ bool is_lone_zero(const Json& value) {
 bool is_sequence(const TypeInfo& type) { return type.kind == Kind::array || type.kind == Kind::matrix; }
 
 }  // namespace
+
+Json parse_json(std::string_view text) {
+  std::vector<std::set<std::string>> keys;
+  const auto check = [&](int depth, Json::parse_event_t event, const Json& parsed) {
+    if (depth > kMaxJsonDepth) fail("it is nested over {} deep", kMaxJsonDepth);
+    if (event == Json::parse_event_t::object_start) keys.emplace_back();
+    if (event == Json::parse_event_t::object_end) keys.pop_back();
+    if (event == Json::parse_event_t::key && !keys.back().insert(parsed.get<std::string>()).second) {
+      fail("an object has the key '{}' twice", parsed.get<std::string>());
+    }
+    return event != Json::parse_event_t::object_end;
+  };
+  try {
+    // Checking is a pass of its own, which drops each object: keeping them makes this parser take quadratic time.
+    std::ignore = Json::parse(text, check);
+    return Json::parse(text);
+  } catch (const Json::exception& error) {
+    const std::string_view message = error.what();
+    fail("{}", message.substr(message.find("] ") + 2));  // Less the library's own error code.
+  }
+}
 
 const TypeInfo& innermost(const TypeInfo& type) {
   const TypeInfo* inner = &type;
@@ -214,7 +237,7 @@ void ValueBuilder::find_unset(const Place& place, std::vector<std::string>& name
   }
 }
 
-std::vector<std::byte> ValueBuilder::finish() && {
+std::vector<std::byte> ValueBuilder::finish(fmt::format_string<const std::string&> clearing) && {
   std::vector<std::string> unset;
   for (std::size_t i = 0; i * argument_->type.size < bytes_.size(); ++i) find_unset(element(i), unset);
   if (unset.empty()) return std::move(bytes_);
@@ -222,7 +245,7 @@ std::vector<std::byte> ValueBuilder::finish() && {
     unset.at(kMaxUnsetShown) = fmt::format("and {} more", unset.size() - kMaxUnsetShown);
     unset.resize(kMaxUnsetShown + 1);
   }
-  const std::string hint = fmt::format("; to leave fields at zero, start with --in {}=0", argument_->name);
+  const std::string hint = "; to leave fields at zero, start with " + fmt::format(clearing, argument_->name);
   refuse("no value for {}{}", fmt::join(unset, ", "), argument_->type.kind == Kind::structure ? hint : "");
 }
 
@@ -245,4 +268,4 @@ Json load_value(const TypeInfo& type, const std::byte* bytes) {
   return value;
 }
 
-}  // namespace metalloid::cli
+}  // namespace metalloid

@@ -2,6 +2,7 @@
 
 #include <metalloid/reflection.hpp>
 
+#include <fmt/format.h>
 #include <nlohmann/json_fwd.hpp>
 
 #include <cstddef>
@@ -10,9 +11,12 @@
 #include <vector>
 
 // Values of MSL types, laid out by reflection.
-namespace metalloid::cli {
+namespace metalloid {
 
 using Json = nlohmann::ordered_json;
+
+/// Throws an Error that says what is wrong, but not where the text came from.
+Json parse_json(std::string_view text);
 
 /// The scalar, vector or struct that an array or a matrix is made of; any other type itself.
 const TypeInfo& innermost(const TypeInfo& type);
@@ -28,8 +32,8 @@ class ValueBuilder {
   /// `path` is empty for the whole argument, or like ".shape[2]" or "[1].x". A value is a number or its text, an
   /// object of fields, a list of members, or a flat list of all the numbers in order. A lone 0 clears a struct.
   void assign(std::string_view path, const Json& value);
-  /// Refuses a value in which something was never assigned.
-  std::vector<std::byte> finish() &&;
+  /// Refuses a value in which something was never assigned. `clearing` is how the user sets a named struct to 0.
+  std::vector<std::byte> finish(fmt::format_string<const std::string&> clearing) &&;
 
  private:
   struct Place {
@@ -59,4 +63,4 @@ class ValueBuilder {
 Json load_value(DType dtype, const std::byte* bytes);
 Json load_value(const TypeInfo& type, const std::byte* bytes);
 
-}  // namespace metalloid::cli
+}  // namespace metalloid

@@ -1,20 +1,17 @@
-#include "cli/text.h"
+#include "harness/text.h"
 
-#include "cli/errors.h"
+#include "harness/refuse.h"
 
 #include <algorithm>
 #include <cctype>
 
-namespace metalloid::cli {
-namespace {
+namespace metalloid {
 
 std::string_view trim(std::string_view text) {
   constexpr std::string_view kBlanks = " \t\r\n";
   text.remove_prefix(std::min(text.find_first_not_of(kBlanks), text.size()));
   return text.substr(0, text.find_last_not_of(kBlanks) + 1);
 }
-
-}  // namespace
 
 std::vector<std::string_view> split(std::string_view text, char separator) {
   std::vector<std::string_view> pieces;
@@ -39,8 +36,13 @@ bool has_extension(std::string_view path, std::string_view extension) {
   return std::ranges::equal(ending, extension, {}, [](unsigned char c) { return std::tolower(c); });
 }
 
+std::string printable(std::string text) {
+  std::ranges::replace_if(text, [](unsigned char c) { return c < ' ' || c == 0x7f; }, ' ');
+  return text;
+}
+
 std::string count_of(std::size_t count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
 
-}  // namespace metalloid::cli
+}  // namespace metalloid

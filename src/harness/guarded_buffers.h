@@ -4,9 +4,10 @@
 
 #include <cstddef>
 #include <string>
+#include <utility>
 #include <vector>
 
-namespace metalloid::cli {
+namespace metalloid {
 
 /// Buffers that a kernel cannot overrun unnoticed. Each lies between margins of known bytes, and on the CPU between
 /// inaccessible pages too, which catch reads as well.
@@ -17,8 +18,11 @@ class GuardedBuffers {
   GuardedBuffers& operator=(const GuardedBuffers&) = delete;
   ~GuardedBuffers();
 
-  /// A zero-filled buffer for `argument`.
-  Buffer allocate(const ArgumentInfo& argument, std::size_t size);
+  /// A zero-filled buffer for `argument`. On the CPU, the margins are `slack` bytes wider: a multiple of the page size.
+  Buffer allocate(const ArgumentInfo& argument, std::size_t size, std::size_t slack = 0);
+
+  /// Names another kernel in later messages.
+  void set_kernel(std::string kernel) { kernel_ = std::move(kernel); }
 
   /// From now on, touching a guard page prints which buffer was overrun and ends the process with status 1.
   void explain_faults() const;
@@ -44,4 +48,4 @@ class GuardedBuffers {
   std::vector<Entry> entries_;
 };
 
-}  // namespace metalloid::cli
+}  // namespace metalloid
