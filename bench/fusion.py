@@ -15,9 +15,9 @@ for _variable in ("METALLOID_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR", "TRITON_CACH
 
 import metalloid  # noqa: E402
 import torch  # noqa: E402
+from timing import Call, median_times  # noqa: E402
 
 from ops import H100_ROOF  # noqa: E402
-from timing import Call, median_times  # noqa: E402
 
 INPUT_BYTES = 128 << 20
 INPUT_SETS = 2

@@ -183,9 +183,15 @@ T cos(T x) {
   return precise::cos(x);
 }
 
-template <typename T>
+template <bool IsShort = false, typename T>
 T tanh(T x) {
-  return precise::tanh(x);
+  if constexpr (IsShort) {
+    // Taylor's series, where the other form would cancel.
+    const float small = x * cubic(x * x, 1.0f, -0.333333333f, 0.133333333f, -0.053968254f);
+    return choose(fabs(x) < 0.25f, small, fma(-2.0f, inverse(fast::exp2(x * 2.88539004f) + 1.0f), 1.0f));
+  } else {
+    return precise::tanh(x);
+  }
 }
 
 template <typename T>

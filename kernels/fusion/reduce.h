@@ -16,11 +16,11 @@ struct Reduction {
   long length;
   long inner;
   // A team has `across` threads along the inner axis, by `down` along the length. Both are powers of two.
-  long across;
-  long down;
+  Divisor across;
+  Divisor down;
   // Teams along the inner axis, and along the length.
-  long tiles;
-  long parts;
+  Divisor tiles;
+  Divisor parts;
   // How many times a thread takes WIDTH elements.
   long steps;
   long has_packs;
@@ -43,21 +43,21 @@ struct Cursor {
 };
 
 inline Cursor cursor_of(constant Reduction& reduction, Index group, Index thread_index) {
-  const Index across = any_size(reduction.across);
-  const Index down = any_size(reduction.down);
-  const Index length = any_size(reduction.length);
-  const Index inner = any_size(reduction.inner);
-  const Index tiles = any_size(reduction.tiles);
-  const Index parts = any_size(reduction.parts);
-  const Index steps = any_size(reduction.steps);
-  const Index team = (group * (THREADS / (across * down))) + (thread_index / (across * down));
-  const Index depth = thread_index / across % down;
-  const Index outer = team / tiles / parts;
+  Index outer = (group * THREADS) + thread_index;
+  const Index lane = take_position(outer, reduction.across);
+  const Index depth = take_position(outer, reduction.down);
+  const Index tile = take_position(outer, reduction.tiles);
+  const Index part = take_position(outer, reduction.parts);
   if (outer >= Index(reduction.outer)) return {0, 0, 0, 0, 0, 0, depth};
 
-  const Index part = team / tiles % parts;
-  const Index spacing = reduction.has_packs ? WIDTH : 1;
-  const Index column = COLUMNS ? (team % tiles * across * WIDTH) + (thread_index % across * spacing) : 0;
+  const Index across = any_size(reduction.across.value);
+  const Index down = any_size(reduction.down.value);
+  const Index parts = any_size(reduction.parts.value);
+  const Index length = any_size(reduction.length);
+  const Index inner = COLUMNS ? any_size(reduction.inner) : 1;
+  const Index steps = any_size(reduction.steps);
+  const Index spacing = !ON_CPU && reduction.has_packs ? WIDTH : 1;
+  const Index column = COLUMNS ? (tile * across * WIDTH) + (lane * spacing) : 0;
   const Index row = COLUMNS ? (part * steps * down) + depth : (part * steps * down * WIDTH) + (depth * spacing);
   const Index row_start = ((outer * length) + row) * inner;
   const Index end = (outer + 1) * length * inner;
@@ -69,12 +69,12 @@ inline Cursor cursor_of(constant Reduction& reduction, Index group, Index thread
 // `leader` is the cursor of the threadgroup's first thread.
 inline Share share_at(constant Reduction& reduction, constant Walk& walk, Cursor cursor, Cursor leader, Index step,
                       Index thread_index) {
-  const Index moved = step * any_size(reduction.down) * (COLUMNS ? any_size(reduction.inner) : WIDTH);
+  const Index moved = step * any_size(reduction.down.value) * (COLUMNS ? any_size(reduction.inner) : WIDTH);
   const Index first = cursor.first + moved;
   const Index limit = min(cursor.row_end + moved, cursor.end);
   if (!ON_CPU) return {first, cursor.step, limit, reduction.has_packs && first < limit, first, 0};
 
-  const bool is_one_team = (COLUMNS ? reduction.across : reduction.down) == THREADS;
+  const bool is_one_team = (COLUMNS ? reduction.across.value : reduction.down.value) == THREADS;
   const Index run = leader.first + moved;
   const bool is_run = is_one_team && fits_in_row(walk, run, min(leader.row_end + moved, leader.end));
   return {first, cursor.step, limit, is_run, run, thread_index};
@@ -96,6 +96,15 @@ inline void accumulate(thread Values<TOTAL>& totals, Values<TOTAL> values, Share
   for (int i = 0; i < WIDTH; ++i) totals.at[i] = COMBINE(totals.at[i], values.at[i]);
 }
 
+template <int Count>
+TOTAL total_of(const threadgroup TOTAL* values) {
+  if constexpr (Count == 1) {
+    return values[0];
+  } else {
+    return COMBINE(total_of<Count / 2>(values), total_of<Count / 2>(values + (Count / 2)));
+  }
+}
+
 // Combines the totals of a team's threads, and writes them: as results, or for the next run of the kernel.
 template <bool IsMean, typename Result>
 void finish(device Result* results, device TOTAL* parts, threadgroup TOTAL* room, constant Reduction& reduction,
@@ -104,14 +113,22 @@ void finish(device Result* results, device TOTAL* parts, threadgroup TOTAL* room
 #pragma unroll
   for (int i = kKept; i < WIDTH; ++i) totals.at[0] = COMBINE(totals.at[0], totals.at[i]);
 
-  for (Index reach = any_size(reduction.down) / 2; reach > 0; reach /= 2) {
+  Index reach = any_size(reduction.down.value) / 2;
+  if (ON_CPU && FLOAT64 != 2 && 2 * reach == THREADS) {
+    // This is the same for every lane, and so takes the CPU a few scalar operations.
+    room[thread_index] = totals.at[0];
+    threadgroup_barrier(mem_flags::mem_threadgroup);
+    totals.at[0] = total_of<THREADS>(room);
+    reach = 0;
+  }
+  for (; reach > 0; reach /= 2) {
     if (cursor.depth >= reach && cursor.depth < 2 * reach) {
 #pragma unroll
       for (int i = 0; i < kKept; ++i) room[(i * THREADS) + thread_index] = totals.at[i];
     }
     threadgroup_barrier(mem_flags::mem_threadgroup);
     if (cursor.depth < reach) {
-      const Index partner = thread_index + (reach * any_size(reduction.across));
+      const Index partner = thread_index + (reach * any_size(reduction.across.value));
 #pragma unroll
       for (int i = 0; i < kKept; ++i) totals.at[i] = COMBINE(totals.at[i], room[(i * THREADS) + partner]);
     }
@@ -121,7 +138,7 @@ void finish(device Result* results, device TOTAL* parts, threadgroup TOTAL* room
   for (int i = 0; i < kKept; ++i) {
     const Index at = cursor.result + (i * cursor.step);
     if (cursor.depth != 0 || at >= cursor.results_end) continue;
-    if (reduction.parts > 1) {
+    if (reduction.parts.value > 1) {
       parts[at] = totals.at[i];
     } else if constexpr (IsMean) {
       results[at] = Result(totals.at[i] / TOTAL(reduction.count));

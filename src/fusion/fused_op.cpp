@@ -51,8 +51,6 @@ class Launcher {
       for (std::int64_t i = 0; i < std::ssize(order); ++i) {
         extents.at(i < reduced[0] ? 0 : i < reduced[1] ? 1 : 2) *= shape[order[i]];
       }
-      // A threadgroup should read several cache lines of each row.
-      if (extents[2] > 1) options.cpu_width = 4;
     } else {
       options.outputs = outputs;
     }
@@ -83,7 +81,7 @@ class Launcher {
     arguments_.insert(arguments_.end(),
                       {planner_.scratch({totals}, total), walk_.bytes, numbers_of(program_, problem_)});
     for (const Pass& pass : passes) {
-      arguments_.emplace_back(Bytes::of(pass));
+      arguments_.emplace_back(pass.bytes());
       launch(ops::ceil_div(pass.threads(), threads_));
       arguments_.pop_back();
     }

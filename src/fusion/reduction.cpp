@@ -1,10 +1,12 @@
 #include "fusion/reduction.h"
 
 #include "ops/elementwise/functions.h"
+#include "ops/support/builtin_launch.h"
 #include "ops/support/checks.h"
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 
 namespace metalloid::fusion {
 namespace {
@@ -14,6 +16,8 @@ using ops::ceil_div;
 constexpr std::int64_t kSimdWidth = 32;
 // Each of a thread's totals takes one element at each step, so this bounds their rounding errors.
 constexpr std::int64_t kMaxSteps = 512;
+constexpr std::int64_t kCpuColumnSteps = 64;
+constexpr std::int64_t kCachedElements = std::int64_t{1} << 18;
 
 std::string extreme_text(DType dtype, bool is_greatest) {
   if (ops::is_floating(dtype)) return is_greatest ? "TOTAL(INFINITY)" : "TOTAL(-INFINITY)";
@@ -49,6 +53,15 @@ void shape_teams(const OpProblem& problem, Pass& pass, std::int64_t width, std::
 }
 
 }  // namespace
+
+Bytes Pass::bytes() const {
+  struct {
+    std::array<std::int64_t, 3> extents;
+    std::array<ops::Divisor, 4> teams;
+    std::array<std::int64_t, 4> rest;
+  } const packed = {{outer, length, inner}, {across, down, tiles, parts}, {steps, has_packs, reads_totals, count}};
+  return Bytes::of(packed);
+}
 
 std::optional<Reducer> reducer_for(const OpProblem& problem) {
   const DType result = problem.outputs[0].dtype;
@@ -98,6 +111,10 @@ std::vector<Pass> plan_passes(const OpProblem& problem, const std::array<std::in
   const std::int64_t parts = std::min(wanted_threads(problem) / first.threads(), first.steps / least_steps);
   const std::int64_t all_steps = first.steps;
   first.steps = std::min(ceil_div(all_steps, std::max<std::int64_t>(parts, 1)), kMaxSteps);
+  if (ops::on_cpu(problem) && first.tiles > 1 && all_steps * inner > kCachedElements) {
+    // A team reads only two cache lines of each row, and the next team should find their neighbours prefetched.
+    first.steps = std::min(first.steps, std::max(kCpuColumnSteps, static_cast<std::int64_t>(std::sqrt(all_steps))));
+  }
   first.parts = ceil_div(all_steps, first.steps);
   if (first.parts == 1) return {first};
 

@@ -34,7 +34,7 @@ struct ReductionOrder {
 /// The order that is nearest to the input's in memory, and in which the results come out row-major.
 ReductionOrder reduction_order(const OpProblem& problem);
 
-/// As `Reduction` in the kernel.
+/// The fields are those of `Reduction` in the kernel.
 struct Pass {
   std::int64_t outer = 1;
   std::int64_t length = 1;
@@ -48,6 +48,7 @@ struct Pass {
   std::int64_t reads_totals = 0;
   std::int64_t count = 1;
 
+  Bytes bytes() const;
   std::int64_t threads() const { return outer * parts * tiles * across * down; }
 };
 

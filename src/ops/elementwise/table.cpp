@@ -109,6 +109,7 @@ std::vector<ElementwiseFunction> functions() {
        .adjust = mark_short_result},
       {.name = "exp", .inputs = one, .rule = to_floating, .adjust = mark_short_result},
       {.name = "sigmoid", .inputs = one, .rule = to_floating, .adjust = mark_short_result},
+      {.name = "tanh", .inputs = one, .rule = to_floating, .adjust = mark_short_result},
       {.name = "silu", .inputs = one, .rule = floating, .adjust = mark_short_result},
   };
   const auto add = [&](std::initializer_list<const char*> names, const std::vector<std::string>& inputs,
@@ -116,7 +117,7 @@ std::vector<ElementwiseFunction> functions() {
     for (const char* name : names) rows.push_back({name, inputs, rule});
   };
   add({"neg", "abs", "square", "floor", "ceil", "round", "relu", "relu6"}, one, not_bool);
-  add({"reciprocal", "sqrt", "rsqrt", "expm1", "log", "log1p", "sin", "cos", "erf", "tanh"}, one, to_floating);
+  add({"reciprocal", "sqrt", "rsqrt", "expm1", "log", "log1p", "sin", "cos", "erf"}, one, to_floating);
   add({"selu", "hardswish", "mish"}, one, floating);
   add({"eq", "ne", "lt", "le", "gt", "ge"}, two, comparison);
   add({"bitwise_and", "bitwise_or", "bitwise_xor"}, two, not_floating);

@@ -70,9 +70,8 @@ bool has_packs(const Operand& array, std::string_view access, std::int64_t row, 
 }
 
 std::int64_t width_of(const OpProblem& problem, const Walk& walk, const WalkOptions& options) {
-  // Each copy of its code takes long to compile.
-  if (problem.software_float64 && options.has_float64) return 1;
-  if (on_cpu(problem)) return options.cpu_width;
+  // The CPU's lanes are one wide access already, and each copy of software float64 takes long to compile.
+  if (on_cpu(problem) || (problem.software_float64 && options.has_float64)) return 1;
   std::size_t largest = 1;
   for (const Operand& output : options.outputs) largest = std::max(largest, size_of(output.dtype()));
   for (std::size_t i = 0; i < walk.arrays.size(); ++i) {

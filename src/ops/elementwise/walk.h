@@ -35,8 +35,6 @@ struct WalkOptions {
   /// ARRAYS, if that is more than there are.
   std::size_t slots = 0;
   bool has_float64 = false;
-  /// The CPU's lanes are one wide access already.
-  std::int64_t cpu_width = 1;
 };
 
 /// Sizes and alignment change only its bytes, and never which kernel it needs.

@@ -100,7 +100,8 @@ def test_float64(software, rng, device):
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
 @pytest.mark.parametrize(
-    ("name", "keywords"), [("gelu", {}), ("gelu", {"approximate": "tanh"}), ("exp", {}), ("sigmoid", {}), ("silu", {})]
+    ("name", "keywords"),
+    [("gelu", {}), ("gelu", {"approximate": "tanh"}), ("exp", {}), ("sigmoid", {}), ("silu", {}), ("tanh", {})],
 )
 def test_every_short_float_is_within_a_hair_of_half_an_ulp(dtype, name, keywords, device):
     x = torch.arange(-(2**15), 2**15).to(torch.int16).view(dtype)
