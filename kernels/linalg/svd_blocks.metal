@@ -1,4 +1,4 @@
-// The second stage of the SVD, for any size: one round of block one-sided Jacobi. svd.h lists the macros.
+// The second stage of the SVD, for any size: rounds of block one-sided Jacobi. svd.h lists the macros.
 //
 // A threadgroup has two blocks of columns. It finds their products with each other, rotates that small matrix from
 // both sides, and then applies all those rotations to the columns as one matrix product.
@@ -17,8 +17,12 @@ constexpr constant int kWidth = ON_CPU || FLOAT64 == 2 ? 1 : 2;
 constexpr constant int kTimes = ON_CPU ? 1 : 2;
 using Rows = Pack<Real, kWidth>;
 
-struct Round {
-  int round;
+// The threadgroups that share a matrix take one round in a launch. One alone can take whole sweeps.
+struct Schedule {
+  int slices;
+  int sweeps;
+  int first_round;
+  int last_round;
   int is_first_sweep;
 };
 
@@ -73,6 +77,17 @@ inline void sum_tile(Panel panel, Index upper_height, int left, int right, threa
   if (lane >= kTile * kTile) return;
   small[(left + lane / kTile) * kPitch + right + lane % kTile] = sum;
   if (left != right) small[(right + lane % kTile) * kPitch + left + lane / kTile] = sum;
+}
+
+// The tiles on and above the diagonal are numbered by joining each row of them to the one as far from the end.
+inline void sum_products(Panel panel, Index upper_height, threadgroup Real* small, int simd_group, int lane) {
+  for (int tile = simd_group; tile < kTiles * (kTiles + 1) / 2; tile += THREADS / 32) {
+    const int row = tile / (kTiles + 1);
+    const int place = row + tile % (kTiles + 1);
+    const int left = place < kTiles ? row : kTiles - 1 - row;
+    const int right = place < kTiles ? place : place - 1 - row;
+    sum_tile(panel, upper_height, left * kTile, right * kTile, small, lane);
+  }
 }
 
 inline float slant_of(threadgroup const Real* small, int x, int y) {
@@ -148,34 +163,13 @@ inline void apply_rotations(Panel panel, threadgroup const Real* small, int loca
   }
 }
 
-// The flags say whether the sweep before, and this one, found columns of a matrix that were not orthogonal.
-kernel void svd_blocks(device Rows* rotated, device const int* was_unsettled, device atomic_int* unsettled,
-                       constant Sizes& sizes, constant Round& now, uint3 group [[threadgroup_position_in_grid]],
-                       uint thread_index [[thread_index_in_threadgroup]],
-                       uint simd_group [[simdgroup_index_in_threadgroup]]) {
-  threadgroup Real small[kBoth * kPitch];
-  threadgroup Rotation rotations[kBlock];
-  threadgroup int votes[THREADS / 32];
-  const int local = int(thread_index);
-  const int blocks = int(sizes.padded_columns / kBlock);
-  const Index matrix = flat_group(group) / (blocks / 2);
-  if (matrix >= Index(sizes.matrices) || (now.is_first_sweep == 0 && was_unsettled[matrix] == 0)) return;
+// What a threadgroup finds of its columns' products.
+constexpr constant int kWorthRotating = 1;
+constexpr constant int kUnsettled = 2;
 
-  const Index height = Index(sizes.height) / kWidth;
-  const int2 pair = pair_in_round(blocks, now.round, int(flat_group(group) % (blocks / 2)));
-  rotated += matrix * blocks * kBlock * height;
-  const Panel panel = {rotated + pair.x * kBlock * height, rotated + pair.y * kBlock * height, height};
-
-  // The tiles on and above the diagonal: each row of them is joined to the one as far from the end.
-  for (int tile = int(simd_group); tile < kTiles * (kTiles + 1) / 2; tile += THREADS / 32) {
-    const int row = tile / (kTiles + 1);
-    const int place = row + tile % (kTiles + 1);
-    const int left = place < kTiles ? row : kTiles - 1 - row;
-    const int right = place < kTiles ? place : place - 1 - row;
-    sum_tile(panel, Index(sizes.upper_height) / kWidth, left * kTile, right * kTile, small, local % 32);
-  }
-  threadgroup_barrier(mem_flags::mem_threadgroup);
-
+// Also starts the rotations as the identity.
+inline int judge_products(threadgroup Real* small, threadgroup int* votes, bool is_first_round, constant Sizes& sizes,
+                          int local) {
   float worst = 0.0f;
   UNROLLED(1)
   for (int first = 0; first < kBoth * kBoth; first += THREADS) {
@@ -183,21 +177,54 @@ kernel void svd_blocks(device Rows* rotated, device const int* was_unsettled, de
     const int row = (first + local) % kBoth;
     if (column >= kBoth) continue;
     small[column * kPitch + kBoth + row] = row == column ? Real(1) : Real(0);
-    const bool meets = now.round == 0 ? row < column : row < kBlock && column >= kBlock;
+    const bool meets = is_first_round ? row < column : row < kBlock && column >= kBlock;
     if (meets) worst = max(worst, slant_of(small, column, row));
   }
   worst = simd_max(worst);
-  if (local % 32 == 0) {
-    votes[simd_group] = int(worst > sizes.rotates_above);
-    if (worst > sizes.unsettled_above) atomic_store_explicit(unsettled + matrix, 1, memory_order_relaxed);
-  }
+  const int vote =
+      (worst > sizes.rotates_above ? kWorthRotating : 0) | (worst > sizes.unsettled_above ? kUnsettled : 0);
+  if (local % 32 == 0) votes[local / 32] = vote;
   threadgroup_barrier(mem_flags::mem_threadgroup | mem_flags::mem_device);
-  int rotates = 0;
-  for (int i = 0; i < THREADS / 32; ++i) rotates |= votes[i];
-  if (rotates == 0) return;
+  int verdict = 0;
+  for (int i = 0; i < THREADS / 32; ++i) verdict |= votes[i];
+  return verdict;
+}
 
-  rotate_small(small, rotations, now.round == 0, sizes.rotates_above, local);
-  if (local < kBoth) small[local * kPitch + kBoth + local] -= Real(1);
-  threadgroup_barrier(mem_flags::mem_threadgroup);
-  apply_rotations(panel, small, local);
+// The flags say whether the sweep before this launch, and the last in it, found columns that were not orthogonal.
+kernel void svd_blocks(device Rows* rotated, device const int* was_unsettled, device atomic_int* unsettled,
+                       constant Sizes& sizes, constant Schedule& schedule, uint3 group [[threadgroup_position_in_grid]],
+                       uint thread_index [[thread_index_in_threadgroup]],
+                       uint simd_group [[simdgroup_index_in_threadgroup]]) {
+  threadgroup Real small[kBoth * kPitch];
+  threadgroup Rotation rotations[kBlock];
+  threadgroup int votes[THREADS / 32];
+  const int local = int(thread_index);
+  const Index matrix = flat_group(group) / schedule.slices;
+  if (matrix >= Index(sizes.matrices) || (schedule.is_first_sweep == 0 && was_unsettled[matrix] == 0)) return;
+  const int blocks = int(sizes.padded_columns / kBlock);
+  const Index height = Index(sizes.height) / kWidth;
+  rotated += matrix * blocks * kBlock * height;
+
+  int found = kUnsettled;
+  for (int sweep = 0; sweep < schedule.sweeps && found >= kUnsettled; ++sweep) {
+    found = 0;
+    for (int round = schedule.first_round; round < schedule.last_round; ++round) {
+      for (int pair = int(flat_group(group) % schedule.slices); pair < blocks / 2; pair += schedule.slices) {
+        const int2 two = pair_in_round(blocks, round, pair);
+        const Panel panel = {rotated + two.x * kBlock * height, rotated + two.y * kBlock * height, height};
+        sum_products(panel, Index(sizes.upper_height) / kWidth, small, int(simd_group), local % 32);
+        threadgroup_barrier(mem_flags::mem_threadgroup);
+        const int verdict = judge_products(small, votes, round == 0, sizes, local);
+        found |= verdict;
+        if (verdict == 0) continue;
+
+        rotate_small(small, rotations, round == 0, sizes.rotates_above, local);
+        if (local < kBoth) small[local * kPitch + kBoth + local] -= Real(1);
+        threadgroup_barrier(mem_flags::mem_threadgroup);
+        apply_rotations(panel, small, local);
+        threadgroup_barrier(mem_flags::mem_threadgroup | mem_flags::mem_device);
+      }
+    }
+  }
+  if (found >= kUnsettled && local == 0) atomic_store_explicit(unsettled + matrix, 1, memory_order_relaxed);
 }

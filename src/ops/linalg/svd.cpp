@@ -52,9 +52,12 @@ struct Steps {
   std::int64_t slices;
 };
 
-struct Round {
-  std::int32_t round;
-  std::int32_t is_first_sweep;
+struct Schedule {
+  std::int32_t slices;
+  std::int32_t sweeps;
+  std::int32_t first_round;
+  std::int32_t last_round;
+  std::int32_t is_first_sweep = 0;
 };
 
 struct Vectors {
@@ -264,31 +267,43 @@ void plan_small(Planner& planner) {
   });
 }
 
+/// The first sweeps spread each matrix over the device, with a launch for each round. One more launch has the rest,
+/// with a threadgroup for each matrix. That is slow for a large matrix, but a small one seldom gets there, and saves
+/// launches.
+std::int64_t spread_sweeps(const OpProblem& problem, const Sizes& sizes) {
+  const std::int64_t sweeps = problem.integer("max_sweeps");
+  if (sizes.padded_columns == 2 * kBlock || sizes.matrices >= 2 * compute_units(problem)) return 0;
+  return sizes.columns <= 256 ? std::min<std::int64_t>(sweeps, 12) : sweeps;
+}
+
 void plan_blocks(Planner& planner) {
   const OpProblem& problem = planner.problem();
   Decomposition decomposition(planner, 2 * kBlock, on_cpu(problem) ? 32 : 64);
   const Sizes& sizes = decomposition.sizes();
-  const std::int64_t blocks = sizes.padded_columns / kBlock;
-  const std::int64_t groups = sizes.matrices * blocks / 2;
+  const auto blocks = static_cast<std::int32_t>(sizes.padded_columns / kBlock);
   // Apple's GPUs may not have the registers for the largest group.
   const std::int64_t most = problem.device.info().backend == "metal" ? 256 : 512;
-  const bool are_few = groups <= compute_units(problem);
-  const std::uint32_t threads = threadgroup_setting(planner, on_cpu(problem) ? 32 : are_few ? most : 128, 32, most);
+  const std::int64_t on_a_gpu = sizes.matrices * blocks / 2 <= compute_units(problem) ? most : 128;
+  const std::uint32_t threads = threadgroup_setting(planner, on_cpu(problem) ? 32 : on_a_gpu, 32, most);
 
-  const std::int64_t sweeps = problem.integer("max_sweeps");
-  decomposition.plan(sweeps + 1, [&](const Operand& rotated, const Operand& flags) {
+  const std::int64_t spread = spread_sweeps(problem, sizes);
+  const auto rest = static_cast<std::int32_t>(problem.integer("max_sweeps") - spread);
+  decomposition.plan(spread + (rest > 0 ? 2 : 1), [&](const Operand& rotated, const Operand& flags) {
     const auto flags_of = [&](std::int64_t row) { return flags.view({sizes.matrices}, {}, row * sizes.matrices); };
-    for (std::int64_t sweep = 0; sweep < sweeps; ++sweep) {
-      for (std::int32_t round = 0; round < blocks - 1; ++round) {
-        launch(planner, {.file = "linalg/svd_blocks.metal",
-                         .kernel = "svd_blocks",
-                         .macros = decomposition.macros(32),
-                         .arguments = {rotated, flags_of(sweep), flags_of(sweep + 1), Bytes::of(sizes),
-                                       Bytes::of(Round{round, sweep == 0 ? 1 : 0})},
-                         .groups = groups,
-                         .threadgroup = {threads}});
-      }
+    const auto add = [&](std::int64_t sweep, Schedule schedule) {
+      schedule.is_first_sweep = sweep == 0 ? 1 : 0;
+      launch(planner,
+             {.file = "linalg/svd_blocks.metal",
+              .kernel = "svd_blocks",
+              .macros = decomposition.macros(32),
+              .arguments = {rotated, flags_of(sweep), flags_of(sweep + 1), Bytes::of(sizes), Bytes::of(schedule)},
+              .groups = sizes.matrices * schedule.slices,
+              .threadgroup = {threads}});
+    };
+    for (std::int64_t sweep = 0; sweep < spread; ++sweep) {
+      for (std::int32_t round = 0; round < blocks - 1; ++round) add(sweep, {blocks / 2, 1, round, round + 1});
     }
+    if (rest > 0) add(spread, {1, rest, 0, blocks - 1});
   });
 }
 

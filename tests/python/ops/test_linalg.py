@@ -65,7 +65,9 @@ def test_float32_without_hardware_float64(device, rng, rows, columns):
 
 
 @slow
-@pytest.mark.parametrize(("name", "shape"), [("svd", (3, 5, 7)), ("svd", (19, 17)), ("svdvals", (2, 7, 5))])
+@pytest.mark.parametrize(
+    ("name", "shape"), [("svd", (3, 5, 7)), ("svd", (19, 17)), ("svd", (4, 17, 18)), ("svdvals", (2, 7, 5))]
+)
 def test_every_variant_and_setting_with_the_checker(device, rng, name, shape):
     from harness import each_variant  # It skips without PyTorch
 
@@ -78,6 +80,14 @@ def test_every_variant_and_setting_with_the_checker(device, rng, name, shape):
             assert_is_svd(matrices, result, True, label)
         else:
             np.testing.assert_allclose(np.asarray(result), np.linalg.svd(matrices, compute_uv=False), rtol=2e-7)
+
+
+@slow
+def test_a_large_batch(device, rng):
+    """Each matrix then has one threadgroup for all its sweeps."""
+    matrices = rng.standard_normal((300, 17, 17)).astype(np.float32)
+    with ops.options(variant="blocks", settings={"gpu": 1}):
+        assert_is_svd(matrices, ops.svd(metalloid.tensor(matrices, device)), True)
 
 
 def test_views_and_batches(device, rng):
