@@ -198,6 +198,7 @@ std::vector<OpVariant> product_variants(const ProductReader& read) {
           }),
       variant("matvec_rows", launch_matvec_rows, has_vector, always),
       variant("hopper", launch_hopper, supports_hopper, fills_tiles),
+      variant("packed", launch_packed, supports_packing, is_worth_packing),
       variant(
           "simdgroup_matrix", launch_tiled<TileUnit::simdgroup_matrix>,
           [](const OpProblem& problem, const Product& product) {

@@ -27,4 +27,8 @@ void launch_matvec_columns(Planner& planner, BoundProduct product);
 /// Whether the matrix of such a product is dense in the direction of the result.
 bool has_dense_columns(const Product& product);
 
+bool supports_packing(const OpProblem& problem, const Product& product);
+bool is_worth_packing(const OpProblem& problem, const Product& product);
+void launch_packed(Planner& planner, const BoundProduct& product);
+
 }  // namespace metalloid::ops
