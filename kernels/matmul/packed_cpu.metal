@@ -41,7 +41,6 @@ kernel void gemm_packed_cpu(PRODUCT_ARGUMENTS, const device float* left, const d
         const device float* rows = left + (first / DEPTH * left_rows + top + block * kBlockRows) * kPitch;
         const device float* lines = right + ((first_panel + panel) * product.k + first) * PANEL;
         float held[BLOCK_SUMS] = {};
-#pragma unroll 4
         for (int k = 0; k < length; ++k, ++rows, lines += PANEL) {
           const float factor = lines[lane % PANEL];
 #pragma unroll
