@@ -238,3 +238,11 @@ def test_bad_types_and_attributes():
         ops.addmm(ones.int(), ones.int(), ones.int(), alpha=math.nan)
     with pytest.raises(ValueError, match=r"gemm: expected none, .* but got 'swish'"):
         ops.gemm(ones, ones, activation="swish")
+
+
+@pytest.mark.parametrize("form", [{}, {"gpu": 1}], ids=str)
+def test_packed_factors_of_several_ragged_steps(device, rng, form):
+    a, b, c = (random(rng, shape) for shape in [(203, 601), (601, 281), (281,)])
+    with ops.options(variant="packed", settings=form):
+        check("addmm", c, a, by_columns(b), device=device, k=601, thorough=not form, alpha=0.5)
+        check("mm", by_columns(a[:128, :512]), b[:512, :256].contiguous(), device=device, k=512)
