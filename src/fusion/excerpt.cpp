@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <ranges>
 #include <set>
 #include <vector>
 
@@ -112,11 +113,11 @@ std::string excerpt_for(std::string_view user, std::span<const std::string_view>
     std::ranges::copy(names_in(without_comment(take_line(user))), std::inserter(needed, needed.end()));
 
   // Nothing is used before it is defined, so one pass backwards finds all.
-  for (auto paragraph = paragraphs.rbegin(); paragraph != paragraphs.rend(); ++paragraph) {
-    paragraph->is_kept =
-        paragraph->is_frame ? !is_needless_frame(*paragraph)
-                            : std::ranges::any_of(paragraph->defined, [&](auto name) { return needed.contains(name); });
-    if (paragraph->is_kept) needed.insert(paragraph->used.begin(), paragraph->used.end());
+  for (Paragraph& paragraph : std::views::reverse(paragraphs)) {
+    paragraph.is_kept = paragraph.is_frame
+                            ? !is_needless_frame(paragraph)
+                            : std::ranges::any_of(paragraph.defined, [&](auto name) { return needed.contains(name); });
+    if (paragraph.is_kept) needed.insert(paragraph.used.begin(), paragraph.used.end());
   }
 
   std::vector<std::string_view> kept;

@@ -41,6 +41,8 @@ class Launcher {
     const Integers order = problem_.integers("order");
     std::vector<Operand> inputs;
     std::vector<Operand> outputs;
+    inputs.reserve(program_.arrays.size());
+    outputs.reserve(program_.outputs.size());
     for (std::size_t i = 0; i < program_.arrays.size(); ++i) inputs.push_back(planner_.input(i));
     for (std::size_t i = 0; i < program_.outputs.size(); ++i) outputs.push_back(planner_.output(i));
 

@@ -37,7 +37,7 @@ Strides dense_strides(const Shape& shape, const AxisOrder& order) {
 /// A tiled copy moves whole lines of memory on both sides, where the walk would use one element of each.
 Operand along_walk(Planner& planner, const Operand& array, const AxisOrder& order) {
   if (array.size() < kLeastTurnedSize || is_broadcast(array.layout())) return array;
-  Shape shape = array.shape();
+  const Shape& shape = array.shape();
   const Strides wanted = dense_strides(shape, order);
   std::optional<std::size_t> densest;
   for (std::size_t axis = 0; axis < shape.size(); ++axis) {

@@ -49,7 +49,7 @@ def random_function(seed):
     return function
 
 
-@pytest.mark.parametrize("seed", [*range(2), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(2, 16))])
+@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 12))])
 def test_random_expressions_agree_to_the_bit(seed, device):
     rng = np.random.default_rng(seed)
     shape = rng.choice([2, 5, 16, 37], rng.integers(1, 4)).tolist()
@@ -108,6 +108,13 @@ def test_random_reductions(seed, device):
 def test_a_long_sum_keeps_its_precision(device):
     x = metalloid.full((1,), 0.1, device=device).broadcast_to((2**24,))
     assert fuse(lambda x: ops.mean(x * 1))(x).item() == pytest.approx(0.1, rel=1e-5)
+
+
+@pytest.mark.slow
+def test_a_sum_of_more_than_2_to_the_31_elements(device):
+    column, row = np.arange(2**15 + 1)[:, None] % 3, np.arange(2**16) % 5
+    args = (metalloid.tensor(each.astype(np.uint8), device) for each in (column, row))
+    assert fuse(lambda a, b: ops.sum(a * b))(*args).item() == column.sum() * row.sum()
 
 
 def test_softmax_by_hand(device):

@@ -177,7 +177,8 @@ def has_many_arrays(x, y):
     "function",
     [
         branches, views, writes_an_argument, writes_a_result, fills_a_result, assigns_its_own_transpose,
-        writes_through_numpy, calls_kernels, reads_on_another_thread, is_long, has_many_arrays,
+        writes_through_numpy, calls_kernels, reads_on_another_thread,
+        pytest.param(is_long, marks=pytest.mark.slow), pytest.param(has_many_arrays, marks=pytest.mark.slow),
     ],
 )  # fmt: skip
 def test_anything_gives_the_unfused_result(function, make):
