@@ -67,6 +67,15 @@ struct TileSums {
   static constant constexpr int kRows = TILE_ROWS / kDown;
   static constant constexpr int kColumns = TILE_COLUMNS / kAcross;
 
+  struct alignas(16) Run {
+    SUM values[kRun];
+  };
+
+  template <typename AnyTile>
+  static Run run_at(const threadgroup AnyTile& tile, int outer, int k) {
+    return *reinterpret_cast<const threadgroup Run*>(tile.elements + AnyTile::place(outer, k));
+  }
+
   int t;
   SUM sums[kRows][kColumns];
 
@@ -78,14 +87,17 @@ struct TileSums {
   void add(const threadgroup Workspace& space) {
 #pragma unroll 4
     for (int k = 0; k < DEPTH; ++k) {
-      SUM right[kColumns];
+      Run left[kRows / kRun], right[kColumns / kRun];
 #pragma unroll
-      for (int j = 0; j < kColumns; ++j) right[j] = space.right.elements[RightTile::place(column(j), k)];
+      for (int i = 0; i < kRows; i += kRun) left[i / kRun] = run_at(space.left, row(i), k);
+#pragma unroll
+      for (int j = 0; j < kColumns; j += kRun) right[j / kRun] = run_at(space.right, column(j), k);
 #pragma unroll
       for (int i = 0; i < kRows; ++i) {
-        const SUM left = space.left.elements[LeftTile::place(row(i), k)];
 #pragma unroll
-        for (int j = 0; j < kColumns; ++j) sums[i][j] = multiply_add(left, right[j], sums[i][j]);
+        for (int j = 0; j < kColumns; ++j) {
+          sums[i][j] = multiply_add(left[i / kRun].values[i % kRun], right[j / kRun].values[j % kRun], sums[i][j]);
+        }
       }
     }
   }
