@@ -39,7 +39,11 @@ struct TileSums {
 
   void add(const threadgroup Workspace& space) {
     // NVIDIA's instruction is 16 deep, so two steps of 8 stand together.
+#if ON_CPU
 #pragma unroll 1
+#else
+#pragma unroll
+#endif
     for (int first = 0; first < DEPTH; first += 16) {
 #pragma unroll
       for (int k = 0; k < 16; k += 8) {

@@ -25,9 +25,10 @@ kernel void matvec_rows(PRODUCT_ARGUMENTS, uint3 group [[threadgroup_position_in
   const Index member = Index(t % TEAM);
   const Index number = flat_group(group) * (THREADS / TEAM) + Index(TEAM < 32 ? t / TEAM : simd * 32 / TEAM);
   // A spare team repeats the last job, as it is needed at the barrier.
-  const Job job = job_of(product, min(number, Index(product.jobs) - 1));
+  const Index jobs = BATCHED ? Index(product.jobs) : (Index(product.m) + ROWS - 1) >> ctz(ROWS);
+  const Job job = job_of(product, min(number, jobs - 1));
   const Result result = {product, c, bias, out, job};
-  const bool finishes = member == 0 && number < Index(product.jobs);
+  const bool finishes = member == 0 && number < jobs;
   const Index first_row = job.tile * ROWS;
 
   device const Chunk* vector = pack_at<WIDTH>(b, job.offsets[kB]);
@@ -39,7 +40,7 @@ kernel void matvec_rows(PRODUCT_ARGUMENTS, uint3 group [[threadgroup_position_in
     const Index row = min(first_row + r, Index(product.m) - 1);
     rows[r] = pack_at<WIDTH>(a, job.offsets[kA] + row * Index(product.row_strides[kA]));
     sums[r] = SUM(0);
-    addends[r] = result.addend(row, 0);
+    addends[r] = finishes ? result.addend(row, 0) : SUM(0);
   }
 
   const Index row_step = DENSE ? 1 : Index(product.column_strides[kA]);

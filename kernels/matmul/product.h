@@ -6,6 +6,7 @@
 //   OUT         ELEMENT, or SUM where the inner dimension is split and each part leaves its own sums
 //   ACTIVATION  if it is defined, a function of ../elementwise/functions.h
 //   BATCHED     0 if there is one product, in one part
+//   ADDS        0 if there is neither `c` nor `bias`
 #pragma once
 
 #include "../ops/common.h"
@@ -17,6 +18,10 @@
 #ifndef OUT
 #define OUT ELEMENT
 #define BATCHED 1
+#endif
+
+#ifndef ADDS
+#define ADDS 1
 #endif
 
 #ifdef ACTIVATION
@@ -132,8 +137,8 @@ struct Result {
   // A short kernel asks for it first, so that these loads do not wait for the sum.
   SUM addend(Index row, Index column) const {
     SUM value = SUM(0);
-    if (product.has_bias) value = SUM(bias[offset(kBias, row, column)]);
-    if (product.has_c) value = multiply_add(SUM(product.beta.value), SUM(c[offset(kC, row, column)]), value);
+    if (ADDS && product.has_bias) value = SUM(bias[offset(kBias, row, column)]);
+    if (ADDS && product.has_c) value = multiply_add(SUM(product.beta.value), SUM(c[offset(kC, row, column)]), value);
     return value;
   }
 

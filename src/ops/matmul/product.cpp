@@ -165,7 +165,9 @@ void launch_product(Planner& planner, const BoundProduct& product, ProductKernel
   if (kernel.launch.groups == 0)
     kernel.launch.groups = ceil_div(count_tiles(product, kernel) * parts, kernel.jobs_in_group);
   if (parts == 1) {
-    if (kernel.is_short && product.batch.empty()) kernel.launch.macros.emplace("BATCHED", 0);
+    if (kernel.is_short && product.batch.empty()) {
+      kernel.launch.macros.insert({{"BATCHED", 0}, {"ADDS", product.operands[kC] || product.operands[kBias]}});
+    }
     const ProductArguments arguments = arguments_of(product, kernel);
     launch_with(planner, product, arguments, std::move(kernel.launch));
     return;
