@@ -4,6 +4,7 @@
 //   RANK        of the shape
 //   RUN         a SIMD group takes this many times 32 positions
 //   FLAT        whether they run on from one row into the next. If not, they are a stretch of one row
+//   SLABS       whether the same stretch of every row comes before the next stretch of any
 //   UNIT, ZERO  a bit for each operand whose stride along a row is 1, or 0
 #pragma once
 
@@ -14,6 +15,7 @@
 #define RANK 2
 #define RUN 4
 #define FLAT 1
+#define SLABS 0
 #define UNIT 1
 #define ZERO 0
 #endif
@@ -48,15 +50,17 @@ struct Walker {
     Index rest = FLAT ? (((simd_group * RUN) + i) * 32) + lane : simd_group;
     Place result;
     result.exists = rest < Index(walk.steps);
+    constexpr int kSlowest = SLABS ? RANK - 1 : 0;
 #pragma unroll
-    for (int axis = RANK - 1; axis > 0; --axis) {
+    for (int axis = RANK - 1; axis >= 0; --axis) {
+      if (axis == kSlowest) continue;
       // Not `split_off`: short rows would break the pattern that the CPU's compiler expects of a plain division.
       constant Divisor& steps = walk.axes[axis].steps;
       const Index whole = rest;
       rest = WIDE ? quotient(whole, steps) : Index((mulhi(uint(whole), steps.multiplier) + uint(whole)) >> steps.shift);
       result.along[axis] = whole - (rest * Index(steps.value));
     }
-    result.along[0] = rest;
+    result.along[kSlowest] = rest;
     if (!FLAT) {
       result.along[RANK - 1] = (((result.along[RANK - 1] * RUN) + i) * 32) + lane;
       result.exists = result.exists && result.along[RANK - 1] < Index(walk.row);

@@ -18,13 +18,12 @@ inline Spot spot_of(constant Walk& walk, uint simd_group, uint lane, uint i) {
   uint index = FLAT ? (((simd_group * RUN) + i) * 32) + lane : simd_group;
   const bool has_step = index < uint(walk.steps);
   const uint step = step_along(walk, RANK - 1, index);
-  const uint column = FLAT ? step : (step * RUN * 32) + lane;
-  const uint further = FLAT ? 0 : i * 32;
+  const Offset column = Offset(FLAT ? step : (step * RUN * 32) + lane);
+  const Offset further = Offset(FLAT ? 0 : i * 32);
   const Offsets row = locate<RANK - 1>(walk, index);
   const Offsets along = strides_along(walk);
-  return {{row.from + (column * along.from) + (further * along.from),
-           row.to + (column * along.to) + (further * along.to)},
-          has_step && (FLAT || column + further < walk.axes[RANK - 1].extent)};
+  return {{row.from + (column * along.from) + (further * along.from), row.to + (column * along.to) + (further * along.to)},
+          has_step && (FLAT || uint(column) + uint(further) < walk.axes[RANK - 1].extent)};
 }
 
 kernel void copy_rows(const device Pack<FROM>* from, device Pack<TO>* to, constant Walk& walk,

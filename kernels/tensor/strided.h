@@ -2,6 +2,7 @@
 //
 //   FROM, TO                the element types
 //   RANK                    of the walk
+//   OFFSET                  int or long, whichever holds the offsets
 //   THREADS                 in a threadgroup
 //   FROM_STRIDE, TO_STRIDE  the strides along the last axis, or UNKNOWN
 //   FROM_ACROSS, TO_ACROSS  those along the axis before it, or UNKNOWN
@@ -17,6 +18,7 @@
 #define FROM Float64
 #define TO half
 #define RANK 3
+#define OFFSET long
 #define THREADS 256
 #define FROM_STRIDE UNKNOWN
 #define TO_STRIDE 1
@@ -55,19 +57,21 @@ struct Walk {
   Axis axes[RANK];
 };
 
+using Offset = OFFSET;
+
 struct Offsets {
-  long from;
-  long to;
+  Offset from;
+  Offset to;
 };
 
-inline Offsets strides_along(constant Walk& walk) {
-  constant Axis& axis = walk.axes[RANK - 1];
-  return {FROM_STRIDE != UNKNOWN ? FROM_STRIDE : axis.from_stride, TO_STRIDE != UNKNOWN ? TO_STRIDE : axis.to_stride};
+inline Offsets strides_of(constant Axis& axis, int from = UNKNOWN, int to = UNKNOWN) {
+  return {Offset(from != UNKNOWN ? from : axis.from_stride), Offset(to != UNKNOWN ? to : axis.to_stride)};
 }
 
+inline Offsets strides_along(constant Walk& walk) { return strides_of(walk.axes[RANK - 1], FROM_STRIDE, TO_STRIDE); }
+
 inline Offsets strides_across(constant Walk& walk) {
-  constant Axis& axis = walk.axes[RANK > 1 ? RANK - 2 : 0];
-  return {FROM_ACROSS != UNKNOWN ? FROM_ACROSS : axis.from_stride, TO_ACROSS != UNKNOWN ? TO_ACROSS : axis.to_stride};
+  return strides_of(walk.axes[RANK > 1 ? RANK - 2 : 0], FROM_ACROSS, TO_ACROSS);
 }
 
 // Returns the step along one axis, and leaves in `index` that of the axes before it.
@@ -81,12 +85,13 @@ inline uint step_along(constant Walk& walk, int axis, thread uint& index) {
 // Where element `index` of the first `Axes` axes is.
 template <int Axes>
 Offsets locate(constant Walk& walk, uint index) {
-  Offsets at = {walk.from, walk.to};
+  Offsets at = {Offset(walk.from), Offset(walk.to)};
 #pragma unroll
   for (int axis = Axes - 1; axis >= 0; --axis) {
-    const uint position = step_along(walk, axis, index);
-    at.from += position * walk.axes[axis].from_stride;
-    at.to += position * walk.axes[axis].to_stride;
+    const Offset position = Offset(step_along(walk, axis, index));
+    const Offsets strides = strides_of(walk.axes[axis]);
+    at.from += position * strides.from;
+    at.to += position * strides.to;
   }
   return at;
 }

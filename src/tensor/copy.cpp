@@ -94,6 +94,7 @@ struct Choice {
   std::uint32_t depth = 1;
   std::uint32_t tile = 0;
   bool flat = false;
+  bool narrow = false;
   int from_stride = kUnknown;
   int to_stride = kUnknown;
   int from_across = kUnknown;
@@ -110,6 +111,7 @@ Pipeline compile(const Device& device, const Choice& choice) {
   const CompileOptions options{.defines = {{"FROM", kTypes.at(static_cast<std::size_t>(choice.from))},
                                            {"TO", kTypes.at(static_cast<std::size_t>(choice.to))},
                                            {"RANK", std::to_string(choice.rank)},
+                                           {"OFFSET", choice.narrow ? "int" : "long"},
                                            {"THREADS", std::to_string(choice.threads)},
                                            {"WIDTH", std::to_string(choice.width)},
                                            {"RUN", std::to_string(choice.run)},
@@ -338,11 +340,16 @@ class Copier {
       choice.flat = choice.rank > 1 && row.extent < kSimdWidth;
       choice.run = choice.rank == 1 || row.extent > 4 * std::int64_t{kSimdWidth} ? kLongRun : 2;
     } else {
-      // Each thread has about 16 bytes in flight. Only long rows keep the lanes busy without running on.
+      // Each thread has about 16 bytes in flight.
       choice.run = std::min(kLongRun, static_cast<std::uint32_t>(widest_pack()) / choice.width);
       choice.batch = choice.run;
-      choice.flat = choice.rank > 1 && row.extent < 4 * std::int64_t{kSimdWidth} * choice.run;
+      // Running on into the next row costs each element its own divisions, which pays if many lanes would be idle.
+      const auto extent = static_cast<std::uint32_t>(row.extent);
+      choice.flat =
+          choice.rank > 1 && 4 * std::uint64_t{extent} < 3 * std::uint64_t{round_up(extent, kSimdWidth * choice.run)};
     }
+    constexpr std::size_t kMaxNarrowBytes = std::size_t{1} << 31;
+    choice.narrow = choice.flat && std::max(to_.size(), from_ ? from_->size() : 0) < kMaxNarrowBytes;
     const std::uint32_t stretch = kSimdWidth * choice.run;
     launch(choice, region, choice.flat ? 1 : stretch, 1, choice.threads / kSimdWidth * (choice.flat ? stretch : 1));
   }

@@ -59,6 +59,8 @@ void launch_gather(Planner& planner, const Operand& input, const Operand& index,
   walk.pack(width, {0, 1});
   walk.merge();
   indexed.stride /= width;
+  // Neighbours then read from different rows of the input, and a few columns of all its rows fit in the cache.
+  walk.by_slabs = walk.strides[1].back() == 1 && walk.strides[2].back() != 0;
   kernel.macros.emplace("ELEMENT", word_of(width * size));
   kernel.arguments.emplace_back(Bytes::of(indexed));
   launch_walk(planner, walk, width * size == 16 ? 2 : 4, 3, std::move(kernel));

@@ -47,7 +47,8 @@ void launch_walk(Planner& planner, const Walk& walk, std::int64_t run, std::size
   const std::int64_t row = walk.shape.back();
   const std::int64_t stretch = kSimdWidth * run;
   // The CPU has vector accesses only within a row. A GPU would rather keep its lanes busy.
-  const bool fills_lanes = on_cpu(planner.problem()) ? row >= kSimdWidth : row % stretch == 0 || row >= 4 * stretch;
+  const bool fills_lanes =
+      on_cpu(planner.problem()) ? row >= kSimdWidth : 4 * row >= 3 * stretch * ceil_div(row, stretch);
   const bool flat = walk.shape.size() > 1 && !fills_lanes;
 
   std::vector<WalkAxis> axes(walk.shape.size());
@@ -67,7 +68,12 @@ void launch_walk(Planner& planner, const Walk& walk, std::int64_t run, std::size
   Bytes bytes = Bytes::of(std::array{steps, row});
   std::ranges::copy(bytes_of(axes).data, std::back_inserter(bytes.data));
   kernel.arguments.emplace(kernel.arguments.begin() + static_cast<std::ptrdiff_t>(position), std::move(bytes));
-  kernel.macros.insert({{"RANK", axes.size()}, {"RUN", run}, {"FLAT", flat}, {"UNIT", unit}, {"ZERO", zero}});
+  kernel.macros.insert({{"RANK", axes.size()},
+                        {"RUN", run},
+                        {"FLAT", flat},
+                        {"SLABS", walk.by_slabs && !flat},
+                        {"UNIT", unit},
+                        {"ZERO", zero}});
   const std::int64_t simd_groups = flat ? ceil_div(steps, stretch) : steps;
   kernel.groups = ceil_div(simd_groups, kernel.threadgroup.x / kSimdWidth);
   kernel.largest_index = std::max(kernel.largest_index, product(walk.shape));

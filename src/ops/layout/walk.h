@@ -9,6 +9,8 @@ namespace metalloid::ops {
 struct Walk {
   Shape shape;
   std::vector<Strides> strides;
+  /// Goes down the same columns of all rows first, if the rows are long.
+  bool by_slabs = false;
 
   void merge();
   /// The most elements, up to `most`, by which the last axis and the other strides of the `dense` operands all divide.

@@ -24,6 +24,7 @@ def test_gather(device, rng, dtype):
 
 
 def test_gather_at_the_edges(device, rng):
+    compare(ops.gather, torch.gather, random(rng, (5, 250)), 0, indices(rng, 5, (3, 250)), device=device, checked=True)
     compare(ops.gather, torch.gather, torch.tensor(3.0), 0, torch.tensor([0, 0]), device=device)
     compare(ops.gather, torch.gather, torch.tensor([3.0, 4.0]), 0, torch.tensor(1), device=device)
     compare(ops.gather, torch.gather, torch.ones(2, 3), 1, indices(rng, 3, (2, 0)), device=device)
