@@ -230,7 +230,7 @@ Layout Convolution::canonical(Layout layout) const {
 
 void add_conv_ops(Definitions& ops) {
   using Inputs = std::vector<OpDefinition::Input>;
-  const auto add = [&ops](std::string name, Inputs inputs, const ConvolutionReader& read) -> auto& {
+  const auto add = [&ops](std::string name, Inputs inputs, std::size_t axes, const ConvolutionReader& read) -> auto& {
     constexpr std::int64_t kOne = 1;
     ops.push_back({.name = std::move(name),
                    .inputs = std::move(inputs),
@@ -240,7 +240,7 @@ void add_conv_ops(Definitions& ops) {
                                   {"groups", kOne},
                                   {"layout", std::string("NCHW")}},
                    .infer = [read](const OpProblem& problem) { return std::vector{output_of(problem, read(problem))}; },
-                   .variants = convolution_variants(read)});
+                   .variants = convolution_variants(read, axes)});
     return ops.back().attributes;
   };
   const Inputs usual{{"input"}, {"weight"}, {"bias", OpDefinition::Input::Kind::optional_array}};
@@ -252,12 +252,13 @@ void add_conv_ops(Definitions& ops) {
         return read(problem);
       };
     };
-    add(fmt::format("conv{}d", axes), usual, with_rank(read_forward));
-    add(fmt::format("conv_transpose{}d", axes), usual, with_rank(read_transposed))
+    add(fmt::format("conv{}d", axes), usual, axes, with_rank(read_forward));
+    add(fmt::format("conv_transpose{}d", axes), usual, axes, with_rank(read_transposed))
         .emplace("output_padding", std::int64_t{0});
   }
-  add("conv_input_gradient", {{"grad_output"}, {"weight"}}, read_input_gradient).emplace("input_size", std::nullopt);
-  add("conv_weight_gradient", {{"input"}, {"grad_output"}}, read_weight_gradient).emplace("weight_size", std::nullopt);
+  add("conv_input_gradient", {{"grad_output"}, {"weight"}}, 2, read_input_gradient).emplace("input_size", std::nullopt);
+  add("conv_weight_gradient", {{"input"}, {"grad_output"}}, 0, read_weight_gradient)
+      .emplace("weight_size", std::nullopt);
 }
 
 Tensor conv1d(const Tensor& input, const Tensor& weight, const std::optional<Tensor>& bias, const ConvOptions& conv,

@@ -1,7 +1,7 @@
 // One call of a convolution, checked.
 #pragma once
 
-#include <metalloid/op_definition.hpp>
+#include "ops/support/checks.h"
 
 namespace metalloid::ops {
 
@@ -38,12 +38,38 @@ struct Convolution {
   Layout canonical(Layout layout) const;
 };
 
+/// Of one group.
+inline std::int64_t inputs_of(const Convolution& conv) { return conv.image[1] / conv.groups; }
+inline std::int64_t outputs_of(const Convolution& conv) { return conv.result[1] / conv.groups; }
+inline std::int64_t taps_of(const Convolution& conv) { return inputs_of(conv) * product(conv.weight, 2); }
+
+Operand canonical_input(Planner& planner, const Convolution& conv, std::size_t index);
+Operand with_axis_moved(const Operand& operand, std::ptrdiff_t from, std::ptrdiff_t to);
+/// A view with the shape (groups, the result's channels, the image's channels, kernel...).
+Operand grouped_weights(Planner& planner, const Convolution& conv);
+/// A dense row of taps for each channel of the result.
+Operand weight_rows(Planner& planner, const Convolution& conv);
+
+/// A variant for one kind of shape.
+struct Shortcut {
+  const char* name;
+  /// The numbers of spatial axes that it can have.
+  std::size_t least_axes;
+  std::size_t most_axes;
+  void (*launch)(Planner&, const Convolution&);
+  bool (*supports)(const Convolution&);
+  bool (*suits)(const OpProblem&, const Convolution&);
+};
+
+/// In the order of preference. None is for a weight's gradient.
+std::span<const Shortcut> shortcuts();
+
 bool supports_hopper(const OpProblem& problem, const Convolution& conv);
 void launch_hopper(Planner& planner, const Convolution& conv);
 
 using ConvolutionReader = std::function<Convolution(const OpProblem&)>;
 
-/// In the order of preference.
-std::vector<OpVariant> convolution_variants(const ConvolutionReader& read);
+/// In the order of preference. It has the shortcuts for that many spatial axes, and none for 0.
+std::vector<OpVariant> convolution_variants(const ConvolutionReader& read, std::size_t axes);
 
 }  // namespace metalloid::ops

@@ -36,41 +36,6 @@ struct DirectArguments {
   std::int64_t bias_stride = 0;
 };
 
-/// Of one group.
-std::int64_t inputs_of(const Convolution& conv) { return conv.image[1] / conv.groups; }
-std::int64_t outputs_of(const Convolution& conv) { return conv.result[1] / conv.groups; }
-std::int64_t taps_of(const Convolution& conv) { return inputs_of(conv) * product(conv.weight, 2); }
-
-Operand canonical_input(Planner& planner, const Convolution& conv, std::size_t index) {
-  const Operand input = planner.input(index);
-  Layout layout = conv.canonical(input.layout());
-  return input.view(std::move(layout.shape), std::move(layout.strides));
-}
-
-Operand with_axis_moved(const Operand& operand, std::ptrdiff_t from, std::ptrdiff_t to) {
-  Layout layout = operand.layout();
-  for (std::vector<std::int64_t>* values : {&layout.shape, &layout.strides}) {
-    const std::int64_t moved = *(values->begin() + from);
-    values->erase(values->begin() + from);
-    values->insert(values->begin() + to, moved);
-  }
-  return operand.view(std::move(layout.shape), std::move(layout.strides));
-}
-
-/// A dense row of taps for each channel of the result.
-Operand weight_rows(Planner& planner, const Convolution& conv) {
-  const Operand weight = planner.input(1);
-  Shape shape = weight.shape();
-  Strides strides = weight.strides();
-  shape[0] /= conv.groups;
-  strides.insert(strides.begin(), strides[0] * shape[0]);
-  shape.insert(shape.begin(), conv.groups);
-  Operand rows = weight.view(shape, strides);
-  if (conv.kind == Kind::transposed) rows = with_axis_moved(rows, 1, 2);
-  if (conv.is_channels_last) rows = with_axis_moved(rows, 2, std::ssize(shape) - 1);
-  return planner.contiguous(rows);
-}
-
 /// A launch with the window's macros, and the window as its one argument.
 BuiltinLaunch window_launch(const Convolution& conv, const Operand& image, std::string_view file,
                             std::string_view kernel) {
@@ -206,7 +171,38 @@ bool fills_tiles(const Convolution& conv) {
 
 }  // namespace
 
-std::vector<OpVariant> convolution_variants(const ConvolutionReader& read) {
+Operand canonical_input(Planner& planner, const Convolution& conv, std::size_t index) {
+  const Operand input = planner.input(index);
+  Layout layout = conv.canonical(input.layout());
+  return input.view(std::move(layout.shape), std::move(layout.strides));
+}
+
+Operand with_axis_moved(const Operand& operand, std::ptrdiff_t from, std::ptrdiff_t to) {
+  Layout layout = operand.layout();
+  for (std::vector<std::int64_t>* values : {&layout.shape, &layout.strides}) {
+    const std::int64_t moved = *(values->begin() + from);
+    values->erase(values->begin() + from);
+    values->insert(values->begin() + to, moved);
+  }
+  return operand.view(std::move(layout.shape), std::move(layout.strides));
+}
+
+Operand grouped_weights(Planner& planner, const Convolution& conv) {
+  const Operand weight = planner.input(1);
+  Shape shape = weight.shape();
+  Strides strides = weight.strides();
+  shape[0] /= conv.groups;
+  strides.insert(strides.begin(), strides[0] * shape[0]);
+  shape.insert(shape.begin(), conv.groups);
+  return with_axis_moved(weight.view(shape, strides), 1, conv.kind == Kind::transposed ? 2 : 1);
+}
+
+Operand weight_rows(Planner& planner, const Convolution& conv) {
+  return planner.contiguous(
+      with_axis_moved(grouped_weights(planner, conv), 2, conv.is_channels_last ? std::ssize(conv.weight) : 2));
+}
+
+std::vector<OpVariant> convolution_variants(const ConvolutionReader& read, std::size_t axes) {
   const auto planning = [&read](const std::function<void(Planner&, const Convolution&)>& launcher) {
     return [read, launcher](Planner& planner) {
       const Convolution conv = read(planner.problem());
@@ -227,12 +223,24 @@ std::vector<OpVariant> convolution_variants(const ConvolutionReader& read) {
     };
     return OpVariant{name, planning(launcher), supports, suits};
   };
-  return {{"hopper", planning(launch_hopper),
-           [read](const OpProblem& problem) { return supports_hopper(problem, read(problem)); },
-           [read](const OpProblem& problem) { return fills_tiles(read(problem)); }},
-          implicit_gemm("implicit_gemm_simdgroup", TileUnit::simdgroup_matrix),
-          implicit_gemm("implicit_gemm", TileUnit::registers),
-          {"direct", planning(launch_direct)}};
+  std::vector<OpVariant> variants;
+  for (const Shortcut& shortcut : shortcuts()) {
+    if (axes < shortcut.least_axes || axes > shortcut.most_axes) continue;
+    const auto supports = [read, shortcut](const OpProblem& problem) {
+      const Convolution conv = read(problem);
+      return conv.axes() >= shortcut.least_axes && conv.axes() <= shortcut.most_axes && shortcut.supports(conv);
+    };
+    variants.push_back({shortcut.name, planning(shortcut.launch), supports,
+                        [read, shortcut](const OpProblem& problem) { return shortcut.suits(problem, read(problem)); }});
+  }
+  variants.insert(variants.end(),
+                  {{"hopper", planning(launch_hopper),
+                    [read](const OpProblem& problem) { return supports_hopper(problem, read(problem)); },
+                    [read](const OpProblem& problem) { return fills_tiles(read(problem)); }},
+                   implicit_gemm("implicit_gemm_simdgroup", TileUnit::simdgroup_matrix),
+                   implicit_gemm("implicit_gemm", TileUnit::registers),
+                   {"direct", planning(launch_direct)}});
+  return variants;
 }
 
 }  // namespace metalloid::ops

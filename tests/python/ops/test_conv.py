@@ -37,6 +37,70 @@ def test_every_variant_passes_the_checker(device, rng, name, axes):
     check(f"{name}{axes}d", input, weight, bias, device=device, checked=True, thorough=thorough, **attributes)
 
 
+def check_shortcut(rng, variant, name, image, weight, *, device, order=torch.clone, dtype=torch.float32, **attributes):
+    """`weight` is the forward convolution's shape. The op is called with a bias, unless it is the input's gradient."""
+    input, weight = order(random(rng, image, dtype)), random(rng, weight, dtype)
+    groups = attributes.get("groups", 1)
+    with ops.options(variant=variant):
+        if name != "conv_input_gradient":
+            bias = scattered(rng, random(rng, weight.shape[:1], dtype))
+            if "transpose" in name:
+                weight = weight.unflatten(0, (groups, -1)).transpose(1, 2).flatten(0, 1)
+            return check(name, input, weight, bias, device=device, **attributes)
+        given = {key: value for key, value in attributes.items() if key != "checked"}
+        compare(
+            lambda gradient, weight: ops.call(name, (gradient, weight), given | {"input_size": image}),
+            lambda gradient, weight: torch.nn.grad.conv2d_input(image, weight, gradient, **given),
+            order(random(rng, F.conv2d(input, weight, **given).shape)),
+            weight,
+            device=device,
+            scale=40,
+            checked=True,
+        )
+
+
+SHORTCUTS = {
+    "pointwise": (8, 8, 1, {}),
+    "depthwise": (8, 1, 3, {"groups": 8, "padding": 1}),
+    "grouped": (8, 4, 3, {"groups": 2, "padding": 3}),
+    "winograd": (8, 8, 3, {"padding": 2}),
+}
+CONVOLUTIONS = [f"{name}{axes}d" for name in ["conv", "conv_transpose"] for axes in [1, 2, 3]] + ["conv_input_gradient"]
+
+
+@pytest.mark.parametrize(
+    ("name", "variant"), [(name, each) for name in CONVOLUTIONS for each in ops.variants(name) if each in SHORTCUTS]
+)
+def test_every_shortcut_passes_the_checker(device, rng, name, variant):
+    outputs, inputs, taps, attributes = SHORTCUTS[variant]
+    axes = int(name[-2]) if name.endswith("d") else 2
+    image, weight = (2, 8, *(11, 9, 2)[:axes]), (outputs, inputs, *[taps] * axes)
+    order = channels_last if name in ("conv2d", "conv_transpose1d") else torch.clone
+    check_shortcut(rng, variant, name, image, weight, device=device, order=order, checked=True, **attributes)
+
+
+@pytest.mark.parametrize(
+    ("variant", "image", "weight", "order", "attributes"),
+    [
+        ("pointwise", (2, 5, 7, 6), (3, 5, 1, 1), torch.clone, {"stride": (2, 3)}),
+        ("pointwise", (2, 5, 7, 6), (3, 5, 1, 1), channels_last, {"stride": (9, 2)}),
+        ("depthwise", (2, 40, 9, 7), (40, 1, 3, 2), channels_last, {"stride": 2, "padding": 1, "thorough": True}),
+        (
+            "depthwise",
+            (1, 3, 20, 70),
+            (3, 1, 5, 4),
+            misaligned,
+            {"padding": "same", "dilation": (2, 3), "checked": True},
+        ),
+        ("grouped", (2, 3, 9, 40), (12, 1, 2, 3), torch.clone, {"stride": (1, 2), "checked": True}),
+        ("winograd", (2, 5, 6, 7), (3, 5, 3, 3), misaligned, {"padding": (0, 1), "thorough": True}),
+    ],
+)
+def test_shortcuts_on_awkward_shapes(device, rng, variant, image, weight, order, attributes):
+    attributes = attributes | {"groups": image[1] // weight[1], "order": order, "dtype": torch.float16}
+    check_shortcut(rng, variant, "conv2d", image, weight, device=device, **attributes)
+
+
 def test_random_shapes_and_strides(device, rng):
     layouts = [torch.clone, channels_last, misaligned, lambda tensor: scattered(rng, tensor)]
     for _ in range(40):
