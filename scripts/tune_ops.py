@@ -1,6 +1,6 @@
 """Tunes built-in ops on the shapes whose winners ship with the library, and adds the winners to a database.
 
-    python scripts/tune_ops.py src/select/defaults/sm_90.json
+python scripts/tune_ops.py src/select/defaults/sm_90.json
 """
 
 import argparse
@@ -57,7 +57,9 @@ def main() -> int:
             budget=arguments.budget and arguments.budget * len(manifest["shapes"]),
             progress=False,
         )
-        print(f"{manifest['op']} {manifest.get('attributes', '')}: {len(report['results'])} in {report['seconds']:.1f} s")
+        print(
+            f"{manifest['op']} {manifest.get('attributes', '')}: {len(report['results'])} in {report['seconds']:.1f} s"
+        )
         for result in report["results"]:
             if result["best"]:
                 print(f"  {result['shape']}: {result['variant']}, {result['time_us']:.2f} us", flush=True)

@@ -24,6 +24,8 @@ using Kind = TypeInfo::Kind;
 constexpr std::size_t kMaxElementIndex = 1 << 20;
 constexpr std::size_t kMaxUnsetShown = 8;
 constexpr int kMaxJsonDepth = 64;
+/// Keys are kept in order, and so are searched one by one.
+constexpr std::size_t kMaxJsonKeys = 4096;
 
 /// Reflection describes a vector by its dtype alone.
 const TypeInfo& scalar_type(DType dtype) {
@@ -63,6 +65,7 @@ Json parse_json(std::string_view text) {
     if (event == Json::parse_event_t::key && !keys.back().insert(parsed.get<std::string>()).second) {
       fail("an object has the key '{}' twice", parsed.get<std::string>());
     }
+    if (!keys.empty() && keys.back().size() > kMaxJsonKeys) fail("an object has over {} keys", kMaxJsonKeys);
     return event != Json::parse_event_t::object_end;
   };
   try {

@@ -97,9 +97,8 @@ Json parse_database(std::string_view text) {
 
 Json read_database(const fs::path& path) {
   Json database = {{"format", kFormat}, {"version", kVersion}, {"winners", Json::array()}};
-  if (!fs::exists(path)) return database;
-  if (!fs::is_regular_file(path)) fail("{} is not a file", path.string());
-  if (fs::is_empty(path)) return database;
+  if (!fs::is_regular_file(path) || fs::is_empty(path)) return database;
+
   tensor::read_file(path, [&](std::istream& file) {
     const std::uint64_t size = tensor::size_of_file(file);
     if (size > kMaxBytes) fail("it is over {} MiB", kMaxBytes >> 20);
@@ -143,6 +142,7 @@ std::optional<TuneValues::mapped_type> to_value(const Json& value) {
 
 void store_winners(const fs::path& path, const Json& winners) {
   const fs::path target = fs::weakly_canonical(fs::absolute(path));
+  if (fs::exists(target) && !fs::is_regular_file(target)) fail("{} is not a file", path.string());
   fs::create_directories(target.parent_path());
   // The database itself cannot carry the lock, as it is replaced.
   const std::string lock_path = target.string() + ".lock";

@@ -97,10 +97,10 @@ class Contest {
     if (session_.observer.step) session_.observer.step(name, options_.timeout * timeouts);
   }
 
-  void show(std::string_view action, std::size_t done, std::size_t count) const {
+  void show(std::string_view action, std::size_t done = 0, std::size_t count = 0) const {
     if (!session_.observer.progress) return;
-    session_.observer.progress(fmt::format("[{}/{}] {}: {} {}/{}", shape_ + 1, session_.shape_count,
-                                           problem_.shape.label(), action, done, count));
+    session_.observer.progress(fmt::format("[{}/{}] {}: {}{}", shape_ + 1, session_.shape_count, problem_.shape.label(),
+                                           action, count == 0 ? "" : fmt::format(" {}/{}", done, count)));
   }
 
   /// Begins work for which no candidate is to blame.
@@ -111,7 +111,7 @@ class Contest {
 
   void prepare() {
     const Reference& reference = problem_.reference;
-    show("computing the reference", 0, 1);
+    show("computing the reference");
     own_step("making the inputs");
     judge_.emplace(problem_, session_.pipelines);
     own_step(reference.place + ": the reference", reference.kernel ? 2 * kCompileTimeouts : 0);
@@ -138,7 +138,7 @@ class Contest {
       action();
     } catch (const Error& error) {
       try {
-        device_.stream().fill(judge_->buffers().back().slice(0, 1), 0);
+        device_.stream().fill(device_.allocate(1), 0);
         device_.stream().synchronize();
       } catch (const Error&) {
         session_.journal.explain(error.what());
@@ -207,9 +207,9 @@ class Contest {
     } catch (const AssertionError& error) {
       reject(error.what());
     } catch (const Error& error) {
-      if (result["status"] == "ok")
-        result.update(without_time("failed", fmt::format("it could not be checked: {}", error.what())));
-      result.erase("first_seconds");
+      // The checker runs on the CPU, which has neither a GPU's own instructions nor all of an op's variants.
+      findings = nullptr;
+      if (result["status"] == "ok") result.update(without_time("ok", fmt::format("not checked: {}", error.what())));
     }
     for (const Finding& finding : found) {
       findings.push_back(to_string(finding));

@@ -21,7 +21,7 @@ constexpr const char* kStyle = R"(
   --c5: #9a8420; --c6: #1b9bb5; --c7: #8a5a44; }
 @media (prefers-color-scheme: dark) { :root { --text: #e4e8ed; --faint: #9aa4b0; --line: #333a44; --page: #14181d;
   --bar: #50688a; --good: #4cc585; --bad: #f4796f; } }
-body { font: 15px/1.45 system-ui, sans-serif; color: var(--text); background: var(--page); max-width: 1180px;
+body { font: 15px/1.45 system-ui, sans-serif; color: var(--text); background: var(--page); max-width: 1240px;
   margin: 2rem auto; padding: 0 1rem; }
 h1, h2, p, li { overflow-wrap: anywhere; } h1 { margin-bottom: 0; } h2 { margin: 2.2rem 0 .3rem; font-size: 1.15rem; }
 p { margin: .3rem 0 .7rem; } .faint, summary, th { color: var(--faint); } summary { cursor: pointer; margin: .5rem 0; }
@@ -30,7 +30,8 @@ table { border-collapse: collapse; width: 100%; min-width: 940px; font-size: 13.
 table.ranks { table-layout: fixed; }
 th, td { padding: .3rem .5rem; border-top: 1px solid var(--line); text-align: right; }
 th { font-weight: 500; border-top: 0; vertical-align: bottom; }
-.text { text-align: left; overflow-wrap: anywhere; } th.name { width: 27%; } th.chart { width: 17%; }
+.text { text-align: left; overflow-wrap: anywhere; } th.name { width: 33%; } th.chart { width: 15%; }
+.text span { display: inline-block; }
 .best td { font-weight: 600; } .best .status, .tie .status { color: var(--good); }
 .wrong .status, .failed .status { color: var(--bad); } .status { white-space: nowrap; }
 .why td { border-top: 0; padding-top: 0; }
@@ -53,6 +54,14 @@ std::string escape(std::string_view text) {
 std::string text_of(const Json& json) { return escape(json.get<std::string>()); }
 double number(const Json& json) { return json.is_number() ? json.get<double>() : 0; }
 std::string colour(std::size_t shape) { return fmt::format("var(--c{})", shape % kColours); }
+
+/// A long one breaks after its back end.
+std::string name_of(const Json& result) {
+  const std::string name = fmt::format("<span>{}</span>", text_of(result["variant"]));
+  return result["backend"].is_null()
+             ? name
+             : fmt::format(R"(<span class="faint">{}/</span>{})", text_of(result["backend"]), name);
+}
 
 std::vector<const Json*> right_ones(const Json& report, const Json& shape) {
   std::vector<const Json*> results = ranked(report, shape);
@@ -88,7 +97,7 @@ std::string winners(const Json& report) {
     const auto ties =
         std::count_if(right.begin() + 1, right.end(), [](const Json* each) { return (*each)["tie"] == true; });
     const double share = number(best["gb_per_s"]) / number(report["roofs"]["gb_per_s"]);
-    html += fmt::format(R"(<td class="text">{}<td>{}<td>{}<td>{}<td>{}<td>{:.0f}%)", escape(full_name(best)), ties,
+    html += fmt::format(R"(<td class="text">{}<td>{}<td>{}<td>{}<td>{}<td>{:.0f}%)", name_of(best), ties,
                         figure(best["time_us"]), figure(best["gb_per_s"]), bar(share), 100 * share);
   }
   return html + "</table></div>\n";
@@ -178,7 +187,7 @@ std::string roofline(const Json& report) {
 std::string rows(std::span<const Json* const> results, double best_time) {
   std::string html =
       R"(<div class="wide"><table class="ranks"><tr><th class="text name">variant<th class="text">status)"
-      R"(<th class="text chart">speed, against the best)";
+      R"(<th class="text chart">relative speed)";
   for (const Column& column : figure_columns()) html += fmt::format("<th>{}", column.title);
   for (const Json* each : results) {
     const Json& result = *each;
@@ -186,7 +195,7 @@ std::string rows(std::span<const Json* const> results, double best_time) {
     const std::string place = standing(result);
     const bool has_bar = result["status"] == "ok" && time > 0;
     html += fmt::format(R"(<tr class="{}"><td class="text">{}<td class="text status">{}<td>{})",
-                        split(place, ',').front(), escape(full_name(result)), place,
+                        split(place, ',').front(), name_of(result), place,
                         has_bar ? bar(best_time / time, best_time / time * number(result["spread_us"]) / time) : "");
     for (const Column& column : figure_columns()) html += "<td>" + figure(result[column.key]);
     std::string notes = result["reason"];

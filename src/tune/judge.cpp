@@ -66,7 +66,7 @@ Judge::Judge(const Problem& problem, Pipelines& pipelines) : problem_(&problem),
     if (problem.arrays[i].is_input) inputs_.emplace(i, make_input(problem.arrays[i], pipelines.device()));
     if (problem.arrays[i].is_output) outputs_.push_back(i);
   }
-  guarded_.emplace(problem.arrays, inputs_, pipelines.device());
+  guarded_ = std::make_unique<GuardedArrays>(problem.arrays, inputs_, pipelines.device());
 }
 
 std::vector<Tensor> Judge::run_ops(DType precision) const {
@@ -172,13 +172,10 @@ Verdict Judge::judge(const Runner& runner) {
   Verdict verdict;
   Comparison& all = verdict.comparison;
   for (const std::uint8_t poison : {kPoison, kSecondPoison}) {
-    try {
-      verdict.seconds = guarded_->run(runner, poison);
-    } catch (const Error&) {
-      // What it did to the margins must not count against the next one.
-      guarded_.emplace(arrays, inputs_, pipelines_->device());
-      throw;
-    }
+    // What one candidate did to the margins must not count against the next, even if it ended in an exception.
+    if (!std::exchange(margins_are_sound_, false))
+      guarded_ = std::make_unique<GuardedArrays>(arrays, inputs_, pipelines_->device());
+    verdict.seconds = guarded_->run(runner, poison);
     for (std::size_t i = 0; i < outputs_.size(); ++i) {
       found_.read(guarded_->tensor(outputs_[i]));
       const Comparison one = compare(arrays[outputs_[i]].name, found_, expected_[i], problem_->tolerance, poison);
@@ -188,8 +185,8 @@ Verdict Judge::judge(const Runner& runner) {
     if (const std::string overrun = guarded_->overrun(); !overrun.empty()) {
       all.fault = overrun;
       verdict.overran = true;
-      guarded_.emplace(arrays, inputs_, pipelines_->device());
     }
+    margins_are_sound_ = !verdict.overran;
     if (!all.fault.empty() || !has_integers) break;
   }
   return verdict;

@@ -65,7 +65,8 @@ class Judge {
   Inputs inputs_;
   std::vector<std::size_t> outputs_;
   std::vector<Expected> expected_;
-  std::optional<GuardedArrays> guarded_;
+  std::unique_ptr<GuardedArrays> guarded_;
+  bool margins_are_sound_ = true;
   HostArray found_;
 };
 

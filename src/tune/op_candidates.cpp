@@ -96,7 +96,10 @@ void add_op_candidates(const OpCall& call, const Device& device, Problem& proble
       options.settings = settings;
       return op.plan(device, inputs, call.attributes, options);
     });
-    for (const auto& each : plans) problem.candidates.push_back(candidate_of(call, each.second));
+    for (const auto& [settings, plan] : plans) {
+      problem.candidates.push_back(candidate_of(call, plan));
+      problem.candidates.back().is_incumbent = variant == usual.variant() && settings == usual.settings();
+    }
   }
 }
 

@@ -19,11 +19,6 @@ constexpr std::int64_t kDefaultToken = 128;
 constexpr std::int64_t kSmallK = 64;
 constexpr std::int64_t kSmallMN = 16;
 
-bool same_letters(std::string_view a, std::string_view b) {
-  const auto lower = [](unsigned char c) { return std::tolower(c); };
-  return std::ranges::equal(a, b, {}, lower, lower);
-}
-
 struct Matmul {
   std::string op = "matmul";
   std::int64_t batch = 1;
@@ -39,9 +34,9 @@ struct Matmul {
 Matmul read_matmul(const Case& shape) {
   const auto size = [&](std::string_view name, std::optional<std::int64_t> fallback, std::int64_t least,
                         std::int64_t most) {
-    const auto found = std::ranges::find_if(shape.sizes, [&](auto& each) { return same_letters(each.first, name); });
-    if (found == shape.sizes.end() && !fallback) refuse("{}: this shape has no {}", shape.place, name);
-    const Value value = found == shape.sizes.end() ? Value(*fallback) : found->second;
+    const Value* found = shape.find(name);
+    if (found == nullptr && !fallback) refuse("{}: this shape has no {}", shape.place, name);
+    const Value value = found == nullptr ? Value(*fallback) : *found;
     const auto* whole = std::get_if<std::int64_t>(&value);
     if (whole == nullptr || *whole < least || *whole > most) {
       refuse("{}: expected a whole number from {} to {} for {}, but got '{}'", shape.place, least, most, name,
@@ -55,9 +50,7 @@ Matmul read_matmul(const Case& shape) {
                    .k = size("k", std::nullopt, 1, INT32_MAX),
                    .transpose_a = size("tA", 0, 0, 1) != 0,
                    .transpose_b = size("tB", 1, 0, 1) != 0};
-  for (const auto& [name, value] : shape.sizes) {
-    if (same_letters(name, "op")) matmul.op = to_text(value);
-  }
+  if (const Value* op = shape.find("op")) matmul.op = to_text(*op);
   return matmul;
 }
 
@@ -218,6 +211,8 @@ class ProbeManifest final : public Manifest {
   ProbeManifest(Json root, std::filesystem::path file, std::filesystem::path folder)
       : root_(std::move(root)), file_(std::move(file)), folder_(std::move(folder)) {
     for (const auto& [backend, list] : Entry(root_, file_.string()).members()) {
+      // JSON has no comments, so people write them as keys like "_note".
+      if (backend.starts_with('_') && !list.json().is_array()) continue;
       if (!list.json().is_array()) {
         list.refuse("expected a back end's list of variants; a manifest of Metalloid's own needs \"version\": 1");
       }
@@ -264,7 +259,7 @@ class ProbeManifest final : public Manifest {
     const std::vector<JsonPart> lists = parts_of(text, text.find('{'));
     for (auto list = lists.rbegin(); list != lists.rend(); ++list) {
       const Json& variants = root_.at(list->key);
-      if (variants.is_null()) continue;
+      if (!variants.is_array()) continue;
       const std::vector<JsonPart> objects = parts_of(text, list->value);
       for (std::size_t i = objects.size(); i-- > 0;) {
         const bool is_baseline = variants[i].value("baseline", Json()) == true;

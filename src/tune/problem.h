@@ -94,6 +94,8 @@ struct Candidate {
   std::string skipped = {};
   /// Where it lies in its group's search space.
   std::vector<int> position = {};
+  /// What an op runs now. A search under a budget starts from it, and so cannot end with a slower one.
+  bool is_incumbent = false;
   /// Throws ArgumentError if its expressions fail.
   std::function<Call()> call = {};
 };

@@ -12,6 +12,11 @@ namespace metalloid::tune {
 namespace {
 
 constexpr std::size_t kMaxNamesShown = 3;
+constexpr std::size_t kLeastColumnWidth = 7;
+
+std::string cell(const Column& column, std::string_view text) {
+  return fmt::format("  {:>{}}", text, std::max(std::string_view(column.title).size(), kLeastColumnWidth));
+}
 
 std::string shape_table(const Json& report, const Json& shape) {
   const std::vector<const Json*> results = ranked(report, shape);
@@ -20,12 +25,12 @@ std::string shape_table(const Json& report, const Json& shape) {
   std::string text = printable(shape["shape"]) + "\n";
   if (!results.empty()) {
     text += fmt::format("  {:<{}}  {:<9}", "variant", width, "status");
-    for (const Column& column : figure_columns()) text += fmt::format(" {:>13}", column.title);
+    for (const Column& column : figure_columns()) text += cell(column, column.title);
     text += '\n';
   }
   for (const Json* result : results) {
     text += fmt::format("  {:<{}}  {:<9}", printable(full_name(*result)), width, standing(*result));
-    for (const Column& column : figure_columns()) text += fmt::format(" {:>13}", figure((*result)[column.key]));
+    for (const Column& column : figure_columns()) text += cell(column, figure((*result)[column.key]));
     text += '\n';
     const std::string reason = (*result)["reason"];
     // Of a compiler's messages, the first error says most.

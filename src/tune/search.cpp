@@ -22,6 +22,7 @@ GuidedSearch::GuidedSearch(const std::vector<Candidate>& candidates, const std::
     : candidates_(&candidates) {
   for (const std::size_t candidate : open) open_.push_back({candidate});
   std::ranges::shuffle(open_, random_);
+  std::ranges::partition(open_, [&](const Guess& guess) { return candidates[guess.candidate].is_incumbent; });
 }
 
 std::vector<std::size_t> GuidedSearch::take(std::size_t count) {

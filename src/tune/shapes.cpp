@@ -7,7 +7,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <array>
+#include <cctype>
 #include <istream>
 
 namespace metalloid::tune {
@@ -18,6 +18,7 @@ constexpr std::size_t kMaxCases = 1000;
 constexpr std::size_t kMaxSizes = 64;
 
 using Row = std::vector<std::string>;
+using Size = std::pair<std::string, Value>;
 
 /// Whatever ends them: LF, CRLF or CR.
 std::vector<std::string_view> lines_of(std::string_view text) {
@@ -40,8 +41,13 @@ std::string plain(std::string_view text) {
   return result.append(text);
 }
 
+bool same_letters(std::string_view a, std::string_view b) {
+  const auto lower = [](unsigned char c) { return std::tolower(c); };
+  return std::ranges::equal(a, b, {}, lower, lower);
+}
+
 void add_size(Case& shape, std::string_view name, std::string_view text) {
-  if (shape.find(name) != nullptr) refuse("{}: '{}' is given twice", shape.place, name);
+  if (std::ranges::count(shape.sizes, name, &Size::first) != 0) refuse("{}: '{}' is given twice", shape.place, name);
   if (shape.sizes.size() == kMaxSizes) refuse("{}: a shape may have at most {} sizes", shape.place, kMaxSizes);
   // 4.000 is four thousand to some spreadsheets.
   const bool is_ambiguous = text.size() <= 7 && text.ends_with(".000") && !text.starts_with('0');
@@ -169,7 +175,9 @@ Cases parse_csv(const std::vector<std::string_view>& lines, const std::string& f
 }  // namespace
 
 const Value* Case::find(std::string_view name) const {
-  const auto found = std::ranges::find(sizes, name, &std::pair<std::string, Value>::first);
+  auto found = std::ranges::find(sizes, name, &Size::first);
+  if (found == sizes.end())
+    found = std::ranges::find_if(sizes, [&](const Size& size) { return same_letters(size.first, name); });
   return found == sizes.end() ? nullptr : &found->second;
 }
 
@@ -182,7 +190,7 @@ std::string Case::label() const {
 
 void Cases::add(Case shape) {
   if (const Value* backend = shape.find("backend")) shape.backend = to_text(*backend);
-  std::erase_if(shape.sizes, [](const auto& size) { return size.first == "backend"; });
+  std::erase_if(shape.sizes, [](const Size& size) { return same_letters(size.first, "backend"); });
   if (std::ranges::count(list, shape.sizes, &Case::sizes) != 0) return;
   if (list.size() == kMaxCases) refuse("{}: a sweep may have at most {} shapes", shape.place, kMaxCases);
   list.push_back(std::move(shape));

@@ -19,6 +19,7 @@ struct Case {
   /// Its default back end, if it names one.
   std::string backend = {};
 
+  /// In another case of letters, if need be.
   const Value* find(std::string_view name) const;
   /// "n=896 k=896".
   std::string label() const;

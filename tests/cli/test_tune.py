@@ -193,7 +193,7 @@ def test_expressions(cli, expression, value):
         ({"flops": "(" * 100}, "flops: it is nested over 64 deep"),
         ({"let": {"a": "a"}, "flops": "a"}, "let.a: 'a' is not defined here"),
         ({"search": {"A": []}}, "search.A: there must be a value"),
-        ({"search": dict.fromkeys("ABCDEFGHIJ", list(range(99)))}, "the search space has over 100000 points"),
+        ({"search": dict.fromkeys("ABCDEFGHIJ", tuple(range(99)))}, "the search space has over 100000 points"),
         ({"reference": {"op": "mull"}}, "reference.op: there is no op named 'mull'"),
         ({"reference": {"op": "neg", "arguments": ["z"]}}, "reference.arguments[0]: there is no input 'z'"),
         ({"outputs": {"y": "float[n, 2]"}}, "reference: the reference fails for n=256: it gives 256 elements"),
@@ -252,6 +252,12 @@ def test_shapes_that_are_not_clear(cli, text, message):
     Path("s.csv").write_bytes(text)
     result = cli("tune m.json --shapes s.csv --device cpu", status=None)
     assert result.returncode in (1, 2) and message in result.stderr
+
+
+def test_a_header_in_another_case(cli):
+    manifest()
+    Path("s.csv").write_text("N\n64\n")
+    assert statuses(sweep(cli, "m.json --shapes s.csv --iterations 1")) == {"scale": "ok"}
 
 
 def test_a_budget_guides_the_search(cli):
@@ -351,6 +357,7 @@ def test_the_table_the_page_and_the_csv_keep_text_as_text(cli):
 
 
 def test_the_example(anywhere, root):
+    assert (root / "examples/tune/row_sums.json").read_text() in (root / "docs/tuning.md").read_text()
     Path("s.csv").write_text("rows,columns\n70,96\n")
     results = by_variant(sweep(anywhere, f"{root}/examples/tune/row_sums.json --shapes s.csv"))
     assert [each["status"] for each in results.values()] == ["ok"] * 4

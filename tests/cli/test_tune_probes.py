@@ -44,7 +44,7 @@ def test_geometry_comes_from_the_tokens_of_the_name(anywhere):
 
 def test_any_back_end_and_the_override_of_a_name(cli):
     same = variant("nt", "no_such_kernel", kernel_name_override="defaults", tileBM=None, baseline=None)
-    write(same, mine=[variant("nt", kernel_name_override=None)], empty=[])
+    write(same, mine=[variant("nt", kernel_name_override=None)], empty=[], _note="A comment.")
     results = sweep(cli, COMMAND)["results"]
     assert [(each["backend"], each["variant"], each["status"]) for each in results] == [
         ("m1_optimized_v4", "nt", "ok"),
@@ -171,7 +171,8 @@ def test_losers_are_disabled_and_the_rest_of_the_file_is_kept(cli):
     supports = json.dumps(variant("")["supports"])
 
     def entry(name, kernel, more=""):
-        return f'\t\t{{ "name" : "{name}",{more} "library":"m1", "supports": {supports},\r\n\t\t  "kernel_name_override": "{kernel}"'
+        first = f'\t\t{{ "name" : "{name}",{more} "library":"m1", "supports": {supports},'
+        return f'{first}\r\n\t\t  "kernel_name_override": "{kernel}"'
 
     def text(slow, wrong):
         entries = [entry("fast", "defaults", ' "note": "caf\\u00e9 é ]}\\"", "x": 1.50e0,')]

@@ -15,6 +15,7 @@ CODE = """
 #include <metal_stdlib>
 using namespace metal;
 kernel void twice(device const float* x, device float* y, uint i [[thread_position_in_grid]]) {
+  while (MODE == 3 && *(volatile device const float*)x < 9) {}
   y[ulong(i) + (MODE == 1 ? 1ul << 44 : 0)] = (MODE == 2 ? 3 : 2) * x[i];
 }
 """
@@ -50,7 +51,7 @@ def launch_of_relu(x):
     time.sleep(0.03)
     with metalloid.profile() as records:
         np.testing.assert_array_equal(np.asarray(ops.relu(x)), np.maximum(np.asarray(x), 0))
-    return [record for record in records if record.op == "relu"][0].threadgroup[0]
+    return next(record for record in records if record.op == "relu").threadgroup[0]
 
 
 @pytest.fixture
@@ -58,9 +59,9 @@ def x():
     return metalloid.tensor(np.linspace(-1, 1, 4096, dtype=np.float32), device="cpu")
 
 
-def test_a_crash_does_not_reach_the_caller_and_the_winner_is_kept(capsys):
-    report = metalloid.tune(TWICE | {"search": {"MODE": range(3)}}, [{"n": 64, "layer": "first"}], **QUICK)
-    assert [each["status"] for each in report["results"]] == ["ok", "failed", "wrong"]
+def test_crashes_and_hangs_do_not_reach_the_caller_and_the_winner_is_kept(capsys):
+    report = metalloid.tune(TWICE | {"search": {"MODE": range(4)}}, [{"n": 64, "layer": "first"}], timeout=1, **QUICK)
+    assert [each["status"] for each in report["results"]] == ["ok", "failed", "wrong", "failed"]
     assert "[1/1] n=64 layer=first: twice MODE=0" in capsys.readouterr().err
     winner = metalloid.tuned("twice", {"n": 64}, "cpu")
     assert winner == ("twice MODE=0", {"MODE": 0}, pytest.approx(report["results"][0]["time_us"], abs=1e-3))
@@ -81,7 +82,7 @@ def test_arrays_in_a_manifest(database, capsys):
 def test_mistakes_raise():
     with pytest.raises(ValueError, match=r"^manifest.json: grid: 'm' is not defined"):
         metalloid.tune(TWICE | {"grid": "m"}, [{"n": 8}], **QUICK)
-    with pytest.raises(metalloid.Error, match="absent.json"):
+    with pytest.raises(metalloid.Error, match=r"cannot read .*absent"):
         metalloid.tune("absent.json", [{"n": 8}])
     with pytest.raises(TypeError, match="dicts"):
         metalloid.tune(TWICE, [8])
@@ -100,6 +101,15 @@ def test_an_op_is_swept_whatever_its_rule_prefers_and_then_runs_its_winner(datab
     plan = ops.plan("matmul", [x, w.T])
     assert (plan.variant, plan.settings) == ("basic", best["parameters"])
     assert ops.plan("matmul", [x, w[:32].T]).variant != "basic"
+
+
+def test_a_short_search_includes_what_the_op_runs_now():
+    x = metalloid.zeros((64, 256), device="cpu")
+    plan = ops.plan("sum", [x], {"dim": 1})
+    manifest = {"op": "sum", "inputs": {"x": "float[64, n]"}, "attributes": {"dim": 1}}
+    report = metalloid.tune(manifest, [{"n": 256}], budget=1e-3, **QUICK)
+    assert report["shapes"][0]["untried"] > 0
+    assert plan.settings in [each["parameters"] for each in report["results"]]
 
 
 def test_an_op_is_checked_before_it_can_win(database):
@@ -124,8 +134,16 @@ def test_version_1_is_read_and_a_change_is_noticed(database, x, monkeypatch):
 
 @pytest.mark.parametrize(
     ("old", "new"),
-    [("128", "7"), ("128", '"wide"'), ('"threadgroup"', '"gone"'), ('"relu","shape"', '"relu","shap"')]
-    + [('"variant":"', '"variant":"gone'), ('"version": 1', '"version": 2'), ("]}", ""), ("{", "[" * 9999)],
+    [
+        ("128", "7"),
+        ("128", '"wide"'),
+        ('"threadgroup"', '"gone"'),
+        ('"relu","shape"', '"relu","shap"'),
+        ('"variant":"', '"variant":"gone'),
+        ('"version": 1', '"version": 2'),
+        ("]}", ""),
+        ("{", "[" * 9999),
+    ],
 )
 def test_a_stale_or_damaged_winner_does_not_fail_an_op(database, x, old, new):
     usual = launch_of_relu(x)

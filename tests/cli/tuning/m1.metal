@@ -24,7 +24,7 @@ kernel void m1(device const half* A [[buffer(0)]], device const half* B [[buffer
   if (FAULT == race) shared = index;
   for (int n = group * BN + index; n < min(N, int(group + 1) * BN); n += TG) {
     float sum = NT ? dot_product(A, B + n * K, FAULT == inexact ? K - 1 : K, 1) : dot_product(A, B + n, K, N);
-    for (int i = 0; FAULT == slow && i < 4000; ++i) sum = sum * float(M) + float(M - 1);
+    for (int i = 0; FAULT == slow && i < 100000; ++i) sum = sum * float(M) + float(M - 1);
     if (FAULT == race && shared < 0) sum = 0;
     out[n] = half(sum);
   }
