@@ -66,6 +66,7 @@ std::string to_text(const Json& database) {
     if (key != "winners") text += fmt::format("{}: {}, ", dump(key), dump(value));
   }
   std::vector<std::string> lines;
+  lines.reserve(database.at("winners").size());
   for (const Json& winner : database.at("winners")) lines.push_back(dump(winner));
   return text + fmt::format("\"winners\": [\n{}\n]}}\n", fmt::join(lines, ",\n"));
 }

@@ -12,6 +12,7 @@
 #include <atomic>
 #include <chrono>
 #include <mutex>
+#include <ranges>
 
 namespace metalloid {
 
@@ -150,9 +151,8 @@ std::optional<TunedKernel> find_tuned(const Device& device, std::string_view nam
   const auto found = winners->kernels.find({device.info().name, std::string(name)});
   if (found == winners->kernels.end()) return std::nullopt;
   // If the manifest has come to use more sizes, the later entries are the ones that have them.
-  const std::vector<std::pair<TuneValues, TunedKernel>>& entries = found->second;
-  for (auto entry = entries.rbegin(); entry != entries.rend(); ++entry) {
-    if (std::ranges::includes(shape, entry->first)) return entry->second;
+  for (const auto& [sizes, winner] : std::views::reverse(found->second)) {
+    if (std::ranges::includes(shape, sizes)) return winner;
   }
   return std::nullopt;
 }

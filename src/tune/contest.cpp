@@ -82,6 +82,7 @@ class Contest {
     prepare();
     deadline ? search(open, *deadline) : admit(open);
     std::vector<std::size_t> all;
+    all.reserve(entrants_.size());
     for (const auto& entrant : entrants_) all.push_back(entrant.first);
     time(all, options_.warmup, "warming up");
     for (auto& entrant : entrants_) {

@@ -102,6 +102,7 @@ Value Scope::look_up(std::string_view name, bool needed) {
     return *size;
   }
   std::vector<std::string> names;
+  names.reserve(shape_->sizes.size() + values_.size() + visible);
   for (const auto& size : shape_->sizes) names.push_back(size.first);
   for (const auto& known : values_) names.push_back(known.first);
   for (std::size_t i = 0; i < visible; ++i) names.push_back((*definitions_)[i].first);

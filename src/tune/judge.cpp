@@ -142,8 +142,7 @@ std::string Judge::find_answer() {
     };
     try {
       if (std::ranges::any_of(problem_->arrays, is_wide)) answers = run_ops(DType::float64);
-    } catch (
-        const ArgumentError&) {  // NOLINT(bugprone-empty-catch): not every op has float64; the report says which ran
+    } catch (const ArgumentError&) {  // NOLINT(bugprone-empty-catch): not every op has float64
     }
     method = reference.ops.back().op + (answers.empty() ? " in float32" : " in float64");
     if (answers.empty()) answers = run_ops(DType::float32);

@@ -76,7 +76,7 @@ const std::vector<std::string>& KernelEntry::keys() {
   return kKeys;
 }
 
-KernelEntry::KernelEntry(Entry own, Entry root, std::filesystem::path folder)
+KernelEntry::KernelEntry(Entry own, Entry root, const std::filesystem::path& folder)
     : own_(std::move(own)), root_(std::move(root)) {
   const std::optional<Entry> kernel = find("kernel");
   if (!kernel) own_.refuse("\"kernel\" is missing");
@@ -210,8 +210,10 @@ void KernelEntry::add_candidates(const TuneValues& facts, std::set<std::string>&
       return call(own);
     };
     problem.candidates.push_back(std::move(candidate));
-    for (std::size_t i = position.size(); i-- > 0 && ++position[i] == std::ssize(parameters_[i].values);)
+    for (std::size_t i = position.size(); i-- > 0;) {
+      if (++position[i] < std::ssize(parameters_[i].values)) break;
       position[i] = 0;
+    }
   }
 }
 

@@ -18,7 +18,7 @@ class KernelEntry {
  public:
   static const std::vector<std::string>& keys();
 
-  KernelEntry(Entry own, Entry root, std::filesystem::path folder);
+  KernelEntry(Entry own, Entry root, const std::filesystem::path& folder);
 
   const std::string& name() const { return name_; }
   /// The size of the search space, before constraints.

@@ -203,6 +203,7 @@ class OwnManifest final : public Manifest {
 
   std::vector<std::string> groups() const override {
     std::vector<std::string> names;
+    names.reserve(variants_.size());
     for (const KernelEntry& variant : variants_) names.push_back(variant.name());
     if (const auto op = root_.find("op")) names = op->placing([&] { return Op::find(op->text()).variants(); });
     return names;

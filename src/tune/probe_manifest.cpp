@@ -10,6 +10,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <ranges>
 
 namespace metalloid::tune {
 namespace {
@@ -257,13 +258,13 @@ class ProbeManifest final : public Manifest {
   std::string disable(std::string text, const Losers& losers) const override {
     // From the end, so that an edit moves nothing that is still to come.
     const std::vector<JsonPart> lists = parts_of(text, text.find('{'));
-    for (auto list = lists.rbegin(); list != lists.rend(); ++list) {
-      const Json& variants = root_.at(list->key);
+    for (const JsonPart& list : std::views::reverse(lists)) {
+      const Json& variants = root_.at(list.key);
       if (!variants.is_array()) continue;
-      const std::vector<JsonPart> objects = parts_of(text, list->value);
+      const std::vector<JsonPart> objects = parts_of(text, list.value);
       for (std::size_t i = objects.size(); i-- > 0;) {
         const bool is_baseline = variants[i].value("baseline", Json()) == true;
-        if (losers.contains({list->key, variants[i].at("name")}) && !is_baseline) {
+        if (losers.contains({list.key, variants[i].at("name")}) && !is_baseline) {
           set_member(text, objects[i].value, "enabled", "false");
         }
       }

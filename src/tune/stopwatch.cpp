@@ -88,6 +88,15 @@ double Stopwatch::time_launches(const Entrant& entrant) {
 }
 
 void Stopwatch::sample(Entrant& entrant) {
+  if (on_cpu_ && launch_runs_ == 1) {
+    // One run serves both clocks.
+    const auto run = [&] { entrant.runner.encode(stream_, next_copy()); };
+    stream_.synchronize();
+    entrant.round_trip_seconds.push_back(
+        wall_seconds([&] { entrant.device_seconds.push_back(device_seconds(stream_, [] {}, run)); }));
+    restore(1);
+    return;
+  }
   const bool by_graph = !on_cpu_ && entrant.first_seconds * static_cast<double>(graph_runs_) <= kMaxGraphSeconds &&
                         entrant.runner.scratch_bytes() * graph_runs_ <= kMaxGraphScratch;
   entrant.device_seconds.push_back(by_graph ? time_graph(entrant) : time_launches(entrant));

@@ -249,6 +249,7 @@ SweepReport run_sweep(detail::SweepState& sweep, const SweepObserver& observer) 
   if (options.disable_losers) {
     // The user may have edited the file since it was read.
     const std::string text = read_text(options.manifest);
+    note(count_of(results.losers().size(), "variant") + " never won or tied");
     report.manifest = parse_manifest(text, options.manifest, options.folder)->disable(text, results.losers());
   }
   report.json = json.dump(-1, ' ', false, Json::error_handler_t::replace);
