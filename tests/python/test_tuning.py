@@ -164,6 +164,12 @@ def test_a_database_that_cannot_be_read_is_not_replaced(database, capsys, old, n
     assert message in warning and str(database) in warning
 
 
+def test_the_checkers_times_are_not_stored(database, monkeypatch):
+    monkeypatch.setenv("METALLOID_CHECK", "1")
+    assert metalloid.tune(TWICE, [{"n": 8}], **QUICK)["results"][0]["best"]
+    assert not database.exists()
+
+
 def test_processes_add_their_winners_at_once(database, binary):
     install(database, FIXTURE.read_text().replace('"time_us"', '"unknown":[1],"time_us"'))
     before = json.loads(database.read_text())["winners"]
