@@ -10,3 +10,4 @@
 #include <metalloid/ops/matmul.hpp>
 #include <metalloid/ops/quantize.hpp>
 #include <metalloid/ops/reduce.hpp>
+#include <metalloid/ops/norm.hpp>

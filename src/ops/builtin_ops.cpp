@@ -12,6 +12,8 @@ void add_cumsum_op(Definitions& ops);
 void add_sort_ops(Definitions& ops);
 
 // norm/
+void add_axis_norm_ops(Definitions& ops);
+void add_channel_norm_ops(Definitions& ops);
 
 // pool/
 
@@ -52,6 +54,8 @@ Definitions builtin_ops() {
   add_sort_ops(ops);
 
   // norm/
+  add_axis_norm_ops(ops);
+  add_channel_norm_ops(ops);
 
   // pool/
 

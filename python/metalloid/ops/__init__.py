@@ -24,6 +24,9 @@ from ._reduce import (
 )  # fmt: skip
 
 # norm
+from ._norm import (
+    batch_norm, group_norm, instance_norm, layer_norm, local_response_norm, log_softmax, rms_norm, softmax,
+)  # fmt: skip
 
 # pool
 
