@@ -8,6 +8,6 @@
 #include <metalloid/ops/layout.hpp>
 #include <metalloid/ops/linalg.hpp>
 #include <metalloid/ops/matmul.hpp>
+#include <metalloid/ops/norm.hpp>
 #include <metalloid/ops/quantize.hpp>
 #include <metalloid/ops/reduce.hpp>
-#include <metalloid/ops/norm.hpp>

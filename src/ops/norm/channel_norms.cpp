@@ -230,14 +230,14 @@ void plan_local_response(Planner& planner) {
                           .padding = 0};
   const std::int64_t each = on_cpu(problem) ? 1 : 4;
   const std::uint32_t threads = threadgroup_setting(planner, 256);
-  launch(planner, {.file = "norm/local_response.metal",
-                   .kernel = "local_response_norm",
-                   .macros = {{"T", y.dtype()}, {"EACH", each}},
-                   .arguments = {dense_operand(planner, planner.input(0), y.dtype(), channels_last), y,
-                                 Bytes::of(response)},
-                   .groups = ceil_div(y.size(), each * threads),
-                   .threadgroup = {threads},
-                   .largest_index = y.size() + (response.after * response.inner.value)});
+  launch(planner,
+         {.file = "norm/local_response.metal",
+          .kernel = "local_response_norm",
+          .macros = {{"T", y.dtype()}, {"EACH", each}},
+          .arguments = {dense_operand(planner, planner.input(0), y.dtype(), channels_last), y, Bytes::of(response)},
+          .groups = ceil_div(y.size(), each * threads),
+          .threadgroup = {threads},
+          .largest_index = y.size() + (response.after * response.inner.value)});
 }
 
 }  // namespace

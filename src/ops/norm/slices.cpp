@@ -135,7 +135,8 @@ RowCut cut_rows(Planner& planner, const Job& job, const Rows& rows, bool is_whol
   cut.threads = threadgroup_setting(planner, usual, std::max(needed, kSimd), kMostThreads);
 
   // A team's accesses should fill sectors of memory, and each element at an edge needs a thread.
-  const std::int64_t least = cut.is_ragged ? 16 : std::min(power_below(row_packs), pack_bytes >= 8 ? 64 / pack_bytes : 1);
+  const std::int64_t least =
+      cut.is_ragged ? 16 : std::min(power_below(row_packs), pack_bytes >= 8 ? 64 / pack_bytes : 1);
   cut.team = std::min(std::max({wanted, needed, least}), cut.threads);
   cut.segment_length = rows.length;
   if (!is_whole) {
@@ -174,8 +175,8 @@ std::pair<BuiltinLaunch, Bytes> row_launch(std::string_view kernel, const Job& j
   };
   const std::int64_t in_row = ceil_div(rows.length, cut.segment_length);
   const std::int64_t planes = rows.plane == 0 ? 1 : rows.length / rows.plane;
-  const Argument argument{rows.count * in_row, rows.length, cut.segment_length, in_row, rows.slices, rows.groups, planes,
-                          rows.plane,          job.epsilon, 0};
+  const Argument argument{rows.count * in_row, rows.length, cut.segment_length, in_row,      rows.slices,
+                          rows.groups,         planes,      rows.plane,         job.epsilon, 0};
   const bool has_planes = rows.plane != 0 && (job.weight || job.bias);
   const char* by_channel = planes == 1 ? "BY_ROW" : "BY_PLANE";
   const std::int64_t in_group = cut.turns * cut.threads / cut.team;
@@ -253,9 +254,12 @@ std::pair<BuiltinLaunch, Bytes> column_launch(const OpProblem& problem, std::str
   const bool by_matrix = on_cpu(problem) && cut.pitch >= 8;
   const std::int64_t across = by_matrix ? ceil_div(cut.pitch, kSimd) : cut.pitch / cut.width;
   const std::int64_t size = columns.length * columns.count;
-  const Argument argument{columns.matrices, size,          cut.pitch,        cut.part_rows * cut.pitch, cut.parts(),
-                          across,           columns.count, columns.in_slice, columns.in_channel,
-                          columns.count / columns.in_slice, job.epsilon, 0};
+  const Argument argument{columns.matrices,   size,
+                          cut.pitch,          cut.part_rows * cut.pitch,
+                          cut.parts(),        across,
+                          columns.count,      columns.in_slice,
+                          columns.in_channel, columns.count / columns.in_slice,
+                          job.epsilon,        0};
   const std::int64_t tiles = ceil_div(columns.matrices * cut.parts() * across, by_matrix ? 1 : kSimd);
 
   Macros macros = macros_of(job);

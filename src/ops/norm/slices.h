@@ -33,8 +33,8 @@ struct Rows {
   std::int64_t length;
   /// Row r belongs to the slice r % slices.
   std::int64_t slices = count;
-  /// If it is not 0, a row is made of planes this long, each with one weight, and the weights repeat every `groups` rows.
-  /// Otherwise each element of a row has a weight.
+  /// If it is not 0, a row is made of planes this long, each with one weight, and the weights repeat every `groups`
+  /// rows. Otherwise each element of a row has a weight.
   std::int64_t plane = 0;
   std::int64_t groups = 1;
 };

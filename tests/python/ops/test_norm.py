@@ -208,7 +208,7 @@ def test_channels_last_stays_so_with_no_copy(rng, device, name, attributes, kern
     x = to_device(channels_last(random(rng, (2, 4, 3, 5))), device)
     with metalloid.profile() as profile:
         assert ops.call(name, [x], attributes)[0].strides == x.strides
-    assert len(profile.launches) == kernels
+    assert sum(record.kind == "kernel" for record in profile) == kernels
 
 
 @pytest.mark.parametrize(
