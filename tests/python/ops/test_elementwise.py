@@ -151,7 +151,7 @@ def test_attributes_and_other_arities(rng, device):
     compare(ops.where, torch.where, x > 0, 2.5, 0, device=device)
     compare(ops.clamp, torch.clamp, x, y, z, device=device, checked=True)
     compare(ops.clamp, torch.clamp, x, min=-0.5, device=device, checked=True)
-    compare(ops.clamp, torch.clamp, x, max=math.nan, device=device, checked=True)
+    compare(ops.clamp, torch.clamp, x, max=y, device=device, checked=True)
     for exponent in (2, 3, 0.5, -0.5, -1, 1.7, 0):
         compare(ops.pow, torch.pow, x, exponent, device=device)
     compare(ops.pow, torch.pow, 2, x, device=device)
