@@ -3,11 +3,13 @@
 //
 //   ROWS   8 or 16
 //   DEPTH  lines in a step
+//   RUNS   whether the result's rows are dense runs of four, and nothing is added to them
 #include "product.h"
 
 #ifndef ROWS
 #define ROWS 8
-#define DEPTH 16
+#define DEPTH 8
+#define RUNS 0
 #endif
 
 // In runs of four floats.
@@ -102,8 +104,25 @@ kernel void gemm_packed_gpu(PRODUCT_ARGUMENTS, const device float4* left, const 
     }
   }
 
-  // A few rows at a time pass through the thread's own part of threadgroup memory, so that the rest need not be unrolled.
   const Result result = {product, c, bias, out, job};
+  const auto row_of = [&](int i) { return 128 * down + 4 * (place.y + i / 4 * 4) + i % 4; };
+  const auto column_of = [&](int j) { return 128 * across + 4 * (place.x + j / 4 * 8) + j % 4; };
+  if (RUNS) {
+#pragma unroll
+    for (int i = 0; i < ROWS; ++i) {
+#pragma unroll
+      for (int j = 0; j < 8; j += 4) {
+        if (row_of(i) >= Index(product.m) || column_of(j) >= Index(product.n)) continue;
+        Pack<OUT, 4> run;
+#pragma unroll
+        for (int e = 0; e < 4; ++e) run.elements[e] = OUT(product.alpha.value * sums[i][j + e]);
+        *reinterpret_cast<device Pack<OUT, 4>*>(out + result.offset(kOut, row_of(i), column_of(j))) = run;
+      }
+    }
+    return;
+  }
+
+  // A few rows at a time pass through the thread's own part of threadgroup memory, so that this need not be unrolled.
   threadgroup float* held = reinterpret_cast<threadgroup float*>(steps) + t;
   constexpr int kHeld = 2 * sizeof(Step) / sizeof(float) / THREADS / 8;
   threadgroup_barrier(mem_flags::mem_threadgroup);
@@ -113,9 +132,8 @@ kernel void gemm_packed_gpu(PRODUCT_ARGUMENTS, const device float4* left, const 
     for (int e = 0; e < 8 * kHeld; ++e) held[e * THREADS] = sums[top + e / 8][e % 8];
 #pragma unroll 1
     for (int i = 0; i < kHeld; ++i) {
-      const Index row = 128 * down + 4 * (place.y + (top + i) / 4 * 4) + (top + i) % 4;
 #pragma unroll
-      for (int j = 0; j < 8; ++j) result.finish(row, 128 * across + 4 * (place.x + j / 4 * 8) + j % 4, held[(8 * i + j) * THREADS]);
+      for (int j = 0; j < 8; ++j) result.finish(row_of(top + i), column_of(j), held[(8 * i + j) * THREADS]);
     }
   }
 }

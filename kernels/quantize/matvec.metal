@@ -23,16 +23,18 @@ struct Shape {
   Divisor vectors;
   long rows;
   // In a row.
-  long steps;
+  long steps, groups;
+  // 2^23. As a constant in the code, it would cost NVIDIA's GPUs one more instruction for each level.
+  float magic;
 };
 
 // How far level i lies from the low end of its half of a word. It is not shifted down; its x is scaled instead.
 constexpr int shift_of(int i) { return i * BITS % 16; }
 
 // Put below the exponent of 2^23, an integer becomes that float plus itself. This is quicker than a conversion.
-inline float level_of(uint word, int i) {
+inline float level_of(uint word, int i, float magic) {
   const uint bits = (word >> (i * BITS / 16 * 16)) & (((1U << BITS) - 1) << shift_of(i));
-  return ON_CPU ? float(int(bits)) : as_type<float>(bits | 0x4B000000) - 0x1p23F;
+  return ON_CPU ? float(int(bits)) : as_type<float>(bits | as_type<uint>(magic)) - magic;
 }
 
 kernel void quantized_matvec(constant Shape& shape, const device Pack<T, kWidth>* vectors,
@@ -49,7 +51,7 @@ kernel void quantized_matvec(constant Shape& shape, const device Pack<T, kWidth>
 
   float sums[ROWS] = {};
 #pragma unroll 2
-  for (Index first = 0; first < steps; first += 32) {
+  for (Index first = 0, first_group = 0; first < steps; first += 32, first_group += 32 / kStepsInGroup) {
     const Index step = first + lane;
     if (step >= steps) continue;
     Pack<uint, WORDS> packed[ROWS];
@@ -58,7 +60,7 @@ kernel void quantized_matvec(constant Shape& shape, const device Pack<T, kWidth>
 #pragma unroll
     for (int r = 0; r < ROWS; ++r) {
       const Index row = min(top + r, Index(shape.rows) - 1);
-      const Index own_group = row * (steps / kStepsInGroup) + first / kStepsInGroup + lane / kStepsInGroup;
+      const Index own_group = row * Index(shape.groups) + first_group + lane / kStepsInGroup;
       packed[r] = words[row * steps + step];
       scale[r] = scales[own_group];
       bias[r] = biases[own_group];
@@ -79,7 +81,7 @@ kernel void quantized_matvec(constant Shape& shape, const device Pack<T, kWidth>
     for (int r = 0; r < ROWS; ++r) {
       float sum = 0;
 #pragma unroll
-      for (int i = 0; i < kLevels; ++i) sum = fma(x[i], level_of(packed[r].elements[i / kLevelsInWord], i % kLevelsInWord), sum);
+      for (int i = 0; i < kLevels; ++i) sum = fma(x[i], level_of(packed[r].elements[i / kLevelsInWord], i % kLevelsInWord, shape.magic), sum);
       sums[r] = fma(float(scale[r]), sum, fma(float(bias[r]), total, sums[r]));
     }
   }

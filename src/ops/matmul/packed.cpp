@@ -29,21 +29,24 @@ Operand whole_tiles(Planner& planner, const Operand& factor, std::int64_t depth,
 
 void launch_for_gpu(Planner& planner, const BoundProduct& product) {
   constexpr std::int64_t kTile = 128;
-  const std::uint32_t threads = threadgroup_setting(planner, 128, 128, 256);
-  const std::int64_t depth = planner.setting("depth", 16, {8, 16});
-  const Operand left = whole_tiles(planner, by_lines(product, kA), depth, kTile);
-  const Operand right = whole_tiles(planner, by_lines(product, kB), depth, kTile);
-  ProductKernel kernel{
-      .launch = {.file = "matmul/packed_gpu.metal",
-                 .kernel = "gemm_packed_gpu",
-                 .macros = {{"ROWS", kTile * kTile / 8 / threads}, {"DEPTH", depth}},
-                 .arguments = {left, right, Bytes::of(std::array{left.strides()[0] / 4, right.strides()[0] / 4})},
-                 .threadgroup = {threads}},
-      .tile_rows = kTile,
-      .tile_columns = kTile,
-      .part_step = depth,
-      .is_short = true};
-  kernel.parts = split_setting(planner, product, kernel, 2 * compute_units(planner.problem()), 256);
+  // A longer step is slower, as its unrolled loop no longer fits the cache of instructions.
+  constexpr std::int64_t kDepth = 8;
+  const std::int64_t units = compute_units(planner.problem());
+  ProductKernel kernel{.launch = {}, .tile_rows = kTile, .tile_columns = kTile, .part_step = kDepth, .is_short = true};
+  const bool is_small = count_tiles(product, kernel) <= units;
+  kernel.parts = split_setting(planner, product, kernel, units, 128);
+  const std::uint32_t threads = threadgroup_setting(planner, is_small ? 256 : 128, 128, 256);
+
+  const Operand left = whole_tiles(planner, by_lines(product, kA), kDepth, kTile);
+  const Operand right = whole_tiles(planner, by_lines(product, kB), kDepth, kTile);
+  const bool is_plain = !product.operands[kC] && !product.operands[kBias] && product.activation.empty();
+  const bool has_runs =
+      (is_plain || (kernel.parts > 1 && product.k > kDepth)) && dense_width(product, kOut, true, 4) == 4;
+  kernel.launch = {.file = "matmul/packed_gpu.metal",
+                   .kernel = "gemm_packed_gpu",
+                   .macros = {{"ROWS", kTile * kTile / 8 / threads}, {"DEPTH", kDepth}, {"RUNS", has_runs}},
+                   .arguments = {left, right, Bytes::of(std::array{left.strides()[0] / 4, right.strides()[0] / 4})},
+                   .threadgroup = {threads}};
   launch_product(planner, product, std::move(kernel));
 }
 

@@ -132,7 +132,7 @@ void transpose(BoundProduct& product) {
 
 std::int64_t dense_width(const BoundProduct& product, Role role, bool along_rows, std::int64_t most) {
   const MatrixStrides& strides = product.strides[role];
-  const std::int64_t rows = role == kA ? product.m : product.k;
+  const std::int64_t rows = role == kB ? product.k : product.m;
   const std::int64_t columns = role == kA ? product.k : product.n;
   const std::int64_t length = along_rows ? columns : rows;
   if (length > 1 && (along_rows ? strides.column : strides.row) != 1) return 0;

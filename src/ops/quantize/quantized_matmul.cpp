@@ -17,6 +17,8 @@ struct Arguments {
   Divisor vectors;
   std::int64_t rows;
   std::int64_t steps;
+  std::int64_t groups;
+  alignas(8) float magic = 0x1p23F;
 };
 
 std::vector<Layout> infer(const OpProblem& problem) {
@@ -66,7 +68,8 @@ void plan_matvec(Planner& planner) {
   const std::int64_t rows = planner.setting("rows", is_tall ? 4 : 2, {1, 2, 4, 8});
   const std::int64_t words = planner.setting("words", on_cpu(problem) ? 1 : matrix[1] >= 256 ? 4 : 2, {1, 2, 4});
   const std::uint32_t threads = threadgroup_setting(planner, 64, 32, 256);
-  const Arguments arguments{vectors * ceil_div(matrix[0], rows), vectors, matrix[0], matrix[1] / words};
+  const Arguments arguments{vectors * ceil_div(matrix[0], rows), vectors, matrix[0], matrix[1] / words,
+                            problem.input(kScales).shape[1]};
   launch(planner, {.file = "quantize/matvec.metal",
                    .kernel = "quantized_matvec",
                    .macros = {{"T", problem.input(kInput).dtype},

@@ -45,7 +45,7 @@ BANDS = [
     {"is_causal": True},
     {"is_causal": True, "window": 1},
     {"is_causal": True, "window": 130, "query_offset": 77},
-    {"window": 40, "scale": 0.3},
+    {"window": 40, "scale": 0.05},
     # Some queries see nothing.
     {"is_causal": True, "query_offset": -5},
     {"is_causal": True, "window": 9, "query_offset": 190},
