@@ -28,6 +28,13 @@ struct Shape {
   float magic;
 };
 
+// What a lane takes from its rows in one step.
+struct Batch {
+  Pack<uint, WORDS> words[ROWS];
+  T scales[ROWS];
+  T biases[ROWS];
+};
+
 // How far level i lies from the low end of its half of a word. It is not shifted down; its x is scaled instead.
 constexpr int shift_of(int i) { return i * BITS % 16; }
 
@@ -41,7 +48,7 @@ kernel void quantized_matvec(constant Shape& shape, const device Pack<T, kWidth>
                              const device Pack<uint, WORDS>* words, const device T* scales, const device T* biases,
                              device T* out, uint3 group [[threadgroup_position_in_grid]],
                              uint simdgroup [[simdgroup_index_in_threadgroup]], uint lane [[thread_index_in_simdgroup]]) {
-  constexpr uint kStepsInGroup = GROUP / kLevels;
+  constexpr int kStepsInGroup = GROUP / kLevels;
   Index block = flat_group(group) * (THREADS / 32) + simdgroup;
   if (block >= Index(shape.jobs)) return;
   const Index vector = split_off(block, shape.vectors);
@@ -49,22 +56,29 @@ kernel void quantized_matvec(constant Shape& shape, const device Pack<T, kWidth>
   const Index top = block * ROWS;
   vectors += vector * steps * (kLevels / kWidth);
 
-  float sums[ROWS] = {};
-#pragma unroll 2
-  for (Index first = 0, first_group = 0; first < steps; first += 32, first_group += 32 / kStepsInGroup) {
-    const Index step = first + lane;
-    if (step >= steps) continue;
-    Pack<uint, WORDS> packed[ROWS];
-    T scale[ROWS];
-    T bias[ROWS];
+  const auto load = [&](Index first) {
+    Batch batch = {};
+    if (first + Index(lane) >= steps) return batch;
 #pragma unroll
     for (int r = 0; r < ROWS; ++r) {
       const Index row = min(top + r, Index(shape.rows) - 1);
-      const Index own_group = row * Index(shape.groups) + first_group + lane / kStepsInGroup;
-      packed[r] = words[row * steps + step];
-      scale[r] = scales[own_group];
-      bias[r] = biases[own_group];
+      const Index own_group = row * Index(shape.groups) + first / kStepsInGroup + Index(lane) / kStepsInGroup;
+      batch.words[r] = words[row * steps + first + lane];
+      batch.scales[r] = scales[own_group];
+      batch.biases[r] = biases[own_group];
     }
+    return batch;
+  };
+
+  // A GPU's next loads are in flight while it works.
+  float sums[ROWS] = {};
+  Batch next = load(0);
+#pragma unroll 1
+  for (Index first = 0; first < steps; first += 32) {
+    const Batch batch = next;
+    next = load(first + 32);
+    const Index step = first + lane;
+    if (step >= steps) continue;
 
     float x[kLevels];
     float total = 0;
@@ -81,8 +95,8 @@ kernel void quantized_matvec(constant Shape& shape, const device Pack<T, kWidth>
     for (int r = 0; r < ROWS; ++r) {
       float sum = 0;
 #pragma unroll
-      for (int i = 0; i < kLevels; ++i) sum = fma(x[i], level_of(packed[r].elements[i / kLevelsInWord], i % kLevelsInWord, shape.magic), sum);
-      sums[r] = fma(float(scale[r]), sum, fma(float(bias[r]), total, sums[r]));
+      for (int i = 0; i < kLevels; ++i) sum = fma(x[i], level_of(batch.words[r].elements[i / kLevelsInWord], i % kLevelsInWord, shape.magic), sum);
+      sums[r] = fma(float(batch.scales[r]), sum, fma(float(batch.biases[r]), total, sums[r]));
     }
   }
 
