@@ -91,14 +91,17 @@ class Access {
       return tag(builder_.CreateMaskedGather(data_type(), builder_.vector(address_), Align(1), flags()));
     }
     if (!pattern_) return load_by_lane();
-    const auto by_lane = [&] { return load_by_lane(); };
-    if (!spare_lanes_are_harmless() && has_masked_form()) {
+    const auto masked_or_by_lane = [&] {
+      leader_addresses_ = {};  // Those of the other branch do not reach this one.
       const auto masked = [&] {
         return tag(builder_.CreateMaskedLoad(data_type(), run_address(0), Align(1), flags()));
       };
-      return builder_.choose(pattern_holds(builder_, address_), masked, by_lane);
-    }
-    return builder_.choose(can_use_runs(spare_lanes_are_harmless()), [&] { return load_runs(); }, by_lane);
+      const auto by_lane = [&] { return load_by_lane(); };
+      const bool can_mask = has_masked_form() && !spare_lanes_are_harmless();
+      return can_mask ? builder_.choose(pattern_holds(builder_, address_), masked, by_lane) : by_lane();
+    };
+    if (masks_are_free() && !spare_lanes_are_harmless()) return masked_or_by_lane();
+    return builder_.choose(can_use_runs(spare_lanes_are_harmless()), [&] { return load_runs(); }, masked_or_by_lane);
   }
 
   void store(Value* data) {
@@ -110,18 +113,23 @@ class Access {
       store_by_lane(data);
       return;
     }
-    const auto by_lane = [&] { return store_by_lane(data); };
-    if (has_masked_form()) {
+    const bool blend = spare_lanes_are_harmless() && is_one_vector();
+    const auto masked_or_by_lane = [&] {
+      leader_addresses_ = {};  // Those of the other branch do not reach this one.
       const auto masked = [&]() -> Value* {
         tag(builder_.CreateMaskedStore(data, run_address(0), Align(1), flags()));
         return nullptr;
       };
-      builder_.choose(pattern_holds(builder_, address_), masked, by_lane);
+      const auto by_lane = [&] { return store_by_lane(data); };
+      const bool can_mask = masks_are_free() || (has_masked_form() && !blend);
+      return can_mask ? builder_.choose(pattern_holds(builder_, address_), masked, by_lane) : by_lane();
+    };
+    if (masks_are_free()) {
+      masked_or_by_lane();
       return;
     }
-    const bool blend = spare_lanes_are_harmless() && is_one_vector();
     const auto runs = [&] { return store_runs(blend ? builder_.CreateSelect(flags(), data, load_runs()) : data); };
-    builder_.choose(can_use_runs(blend), runs, by_lane);
+    builder_.choose(can_use_runs(blend), runs, masked_or_by_lane);
   }
 
   /// Returns an address that holds the data.
@@ -186,9 +194,12 @@ class Access {
 
   bool is_one_vector() const { return run_ == kSimdWidth && !repeats_ && elements_ == 1; }
   bool all_active() const { return builder_.mask == builder_.getInt32(~0U); }
+  /// AVX2 masks only words, and more slowly than it makes a plain access, but far faster than a loop over the lanes.
   bool has_masked_form() const {
-    return builder_.architecture == Architecture::avx512 && is_one_vector() && !all_active();
+    const bool takes_words = builder_.architecture == Architecture::avx2 && size_ == 4 && !access_.isVolatile();
+    return (builder_.architecture == Architecture::avx512 || takes_words) && is_one_vector() && !all_active();
   }
+  bool masks_are_free() const { return has_masked_form() && builder_.architecture == Architecture::avx512; }
 
   /// Whether there is a gather or scatter that beats separate accesses. AVX2's does not when the offsets are constants.
   bool uses_gather() const {
