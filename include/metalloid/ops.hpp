@@ -9,5 +9,6 @@
 #include <metalloid/ops/linalg.hpp>
 #include <metalloid/ops/matmul.hpp>
 #include <metalloid/ops/norm.hpp>
+#include <metalloid/ops/pool.hpp>
 #include <metalloid/ops/quantize.hpp>
 #include <metalloid/ops/reduce.hpp>

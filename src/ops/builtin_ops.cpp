@@ -16,6 +16,8 @@ void add_axis_norm_ops(Definitions& ops);
 void add_channel_norm_ops(Definitions& ops);
 
 // pool/
+void add_pool_ops(Definitions& ops);
+void add_roi_ops(Definitions& ops);
 
 // layout/
 void add_rearranging_ops(Definitions& ops);
@@ -58,6 +60,8 @@ Definitions builtin_ops() {
   add_channel_norm_ops(ops);
 
   // pool/
+  add_pool_ops(ops);
+  add_roi_ops(ops);
 
   // layout/
   add_rearranging_ops(ops);

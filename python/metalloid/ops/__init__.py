@@ -29,6 +29,11 @@ from ._norm import (
 )  # fmt: skip
 
 # pool
+from ._pool import (
+    adaptive_avg_pool1d, adaptive_avg_pool2d, adaptive_avg_pool3d, adaptive_max_pool1d, adaptive_max_pool2d,
+    adaptive_max_pool3d, avg_pool1d, avg_pool2d, avg_pool3d, global_avg_pool, global_max_pool, max_pool1d, max_pool2d,
+    max_pool3d, roi_align, roi_pool,
+)  # fmt: skip
 
 # layout
 from ._layout import (

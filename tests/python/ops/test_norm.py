@@ -112,7 +112,8 @@ def test_rms_norm_has_pytorchs_default_epsilon(rng, device):
 def test_a_large_mean_costs_no_accuracy(rng, device, layout):
     x = layout(random(rng, (2, 4, 100, 101)) + 1e6)
     check("layer_norm", x, x.shape[1:], device=device)
-    check("group_norm", x, 2, device=device)
+    # PyTorch's own sums lose digits when the channels are last, even in float64.
+    compare(ops.group_norm, lambda x, groups: F.group_norm(x.contiguous(), groups), x, 2, device=device, scale=2.0)
     check("batch_norm", x, None, None, training=True, device=device)
 
 
@@ -186,7 +187,7 @@ def test_instance_norm_without_running_statistics(rng, device):
 @pytest.mark.parametrize("dtype", FLOATS)
 def test_local_response_norm(rng, device, dtype):
     def theirs(x, *rest):
-        return F.local_response_norm(x if x.dtype == torch.float64 else x.float(), *rest).to(x.dtype)
+        return F.local_response_norm(x.double().contiguous(), *rest).to(x.dtype)
 
     for shape, size in [((2, 7, 9), 3), ((2, 7, 5, 3), 4), ((1, 3, 2, 3, 4), 20), ((2, 5, 3), 1), ((0, 5, 3), 2)]:
         x = random(rng, shape, dtype, scale=3)
