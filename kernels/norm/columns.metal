@@ -96,6 +96,12 @@ inline void add_batch(thread Summary& summary, thread const Batch& batch, int i,
     float top = summary.center;
     EACH_ROW(k) top = batch.has[k] && batch.rows[k].elements[i] > top ? batch.rows[k].elements[i] : top;
     float sum = 0;
+    if (kCountsPeaks) {
+      float peaks = 0;
+      EACH_ROW(k) add_term(batch.has[k] ? batch.rows[k].elements[i] - top : -INFINITY, sum, peaks);
+      summary = is_first ? Summary{top, 0, sum, peaks} : merged(summary, {top, 0, sum, peaks});
+      return;
+    }
     EACH_ROW(k) sum += batch.has[k] ? exponential(batch.rows[k].elements[i] - top) : 0.0f;
     summary.spread = is_first ? sum : fma(summary.spread, exponential(summary.center - top), sum);
     summary.center = top;

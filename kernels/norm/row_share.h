@@ -135,21 +135,26 @@ inline Summary summarize_softmax(thread Share& share, Segment segment, Meeting m
   top = meeting.reduce<true>(0, top, segment.member);
   forget_floats(share, zero);
 
-  float sum = segment.has_edge() ? exponential(share.edge - top) : 0.0f;
+  float sum = 0;
+  float peaks = 0;
+  if (segment.has_edge()) add_term(share.edge - top, sum, peaks);
   EACH_PACK(k, segment) {
     Values values = values_of(share.packs[k]);
     float part = -0.0f;
+    float part_peaks = 0;
 #pragma unroll
-    for (int i = 0; i < WIDTH; ++i) {
-      values.elements[i] = exponential(values.elements[i] - top);
-      part += values.elements[i];
-    }
+    for (int i = 0; i < WIDTH; ++i) values.elements[i] = add_term(values.elements[i] - top, part, part_peaks);
     sum += segment.has_pack(k) ? part : 0.0f;
+    peaks += segment.has_pack(k) ? part_peaks : 0.0f;
 #if KEEPS_EXPONENTIALS
     share.packs[k] = values;
 #endif
   }
-  return {top, 0, meeting.reduce<false>(1, sum, segment.member), 0};
+  if (!kCountsPeaks) return {top, 0, meeting.reduce<false>(1, sum, segment.member), 0};
+  meeting.post<false>(1, sum);
+  meeting.post<false>(2, peaks);
+  meeting.wait();
+  return {top, 0, meeting.collect<false>(1, sum, segment.member), meeting.collect<false>(2, peaks, segment.member)};
 }
 
 inline float rough_mean(thread const Share& share, Segment segment, Meeting meeting) {

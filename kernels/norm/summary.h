@@ -34,8 +34,11 @@
 
 #define IS_SOFTMAX (KIND == SOFTMAX || KIND == LOG_SOFTMAX)
 
+// The log-probability of a dominant element is minus the sum of the others' terms, which 1 + sum would round away.
+constant constexpr bool kCountsPeaks = KIND == LOG_SOFTMAX && sizeof(U) == 4;
+
 // For softmax, `center` is the maximum and `spread` the sum of exp(x - center). The maximum is never -inf, so that a
-// part that is masked out has the sum 0.
+// part that is masked out has the sum 0. With kCountsPeaks, the terms of the maximum itself are in `count` instead.
 //
 // Otherwise the mean is `center + correction`, which keeps the digits that a large mean would round away, and `spread`
 // is the sum of the squared distances from it. For RMS the mean counts as 0.
@@ -59,6 +62,15 @@ inline Summary summary_at(device const Running* means, device const Running* var
 inline float exponential(float x) { return sizeof(U) == 2 ? fast::exp(x) : precise::exp(x); }
 inline float ratio(float x, float y) { return sizeof(U) == 2 ? fast::divide(x, y) : x / y; }
 
+// Adds the term of an element at `distance` from the maximum to one of a softmax's two sums, and returns it.
+inline float add_term(float distance, thread float& sum, thread float& peaks) {
+  const float term = exponential(distance);
+  const bool is_peak = kCountsPeaks && distance == 0;
+  sum += is_peak ? 0.0f : term;
+  if (kCountsPeaks) peaks += is_peak ? 1.0f : 0.0f;
+  return term;
+}
+
 // From the sums of the distances from a number near the mean, and of their squares.
 inline Summary moments(float center, float distances, float squares, float count) {
   const float correction = fast::divide(distances, max(count, 1.0f));
@@ -67,6 +79,13 @@ inline Summary moments(float center, float distances, float squares, float count
 }
 
 inline Summary merged(Summary a, Summary b) {
+  if (kCountsPeaks) {
+    const Summary high = a.center >= b.center ? a : b;
+    const Summary low = a.center >= b.center ? b : a;
+    const float peaks = low.center == high.center ? low.count : 0.0f;
+    const float rest = low.spread + (low.count - peaks);
+    return {high.center, 0, fma(rest, exponential(low.center - high.center), high.spread), high.count + peaks};
+  }
   if (IS_SOFTMAX) {
     const float top = max(a.center, b.center);
     return {top, 0, fma(a.spread, exponential(a.center - top), b.spread * exponential(b.center - top)), 0};
@@ -98,6 +117,11 @@ struct Map {
 
 inline Map map_of(Summary summary, float epsilon) {
   if (KIND == SOFTMAX) return {summary.center, ratio(1.0f, summary.spread), 0};
+  if (kCountsPeaks) {
+    const float sum = summary.spread + summary.count;
+    const float lost = sum < 2 ? fast::divide(summary.spread - (sum - summary.count), max(sum, 1.0f)) : 0.0f;
+    return {summary.center, 1, -(precise::log(sum) + lost)};
+  }
   if (KIND == LOG_SOFTMAX) return {summary.center, 1, -precise::log(summary.spread)};
   const float variance = ratio(summary.spread, summary.count) + epsilon;
   // The fast root would take a subnormal for 0.

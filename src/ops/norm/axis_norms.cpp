@@ -17,7 +17,7 @@ std::vector<Layout> infer_softmax(const OpProblem& problem) {
   axis_of(problem, problem.integer("dim"), input.shape.size());
   const DType dtype = problem.has("dtype") ? problem.dtype("dtype") : input.dtype;
   require_real(problem, "input", input.dtype);
-  require_float32_or_less(problem, problem.has("dtype") ? "dtype" : "input", dtype);
+  require_floating(problem, problem.has("dtype") ? "dtype" : "input", dtype);
   // PyTorch's callers expect a row-major result of a transposed stack of matrices.
   return {dense_layout(input.shape, dtype, input.shape.size() >= 4 && is_channels_last(input))};
 }
@@ -40,9 +40,29 @@ norm::Job softmax_job(Planner& planner, Kind kind) {
   return {kind, dense_operand(planner, input, widens ? input.dtype() : y.dtype(), !y.is_contiguous()), y};
 }
 
+bool is_float64(const OpProblem& problem) { return problem.outputs[0].dtype == DType::float64; }
+
+/// Softmax as other ops. Like the kernels, log_softmax keeps the maximum's own term out of the sum.
+void plan_composed_softmax(Planner& planner, Kind kind) {
+  const Operand y = planner.output(0);
+  const Attributes along{{"dim", planner.problem().integer("dim")}, {"keepdim", true}};
+  const Operand x = planner.contiguous(planner.input(0), y.dtype());
+  const Operand distances = planner.call("sub", {x, planner.call("amax", {x}, along)[0]})[0];
+  const Operand terms = planner.call("exp", {distances})[0];
+  if (kind == Kind::softmax) {
+    planner.call("div", {terms, planner.call("sum", {terms}, along)[0]}, {}, {y});
+    return;
+  }
+  const Operand is_peak = planner.call("eq", {distances, 0})[0];
+  const Operand others = planner.call("sum", {planner.call("where", {is_peak, 0, terms})[0]}, along)[0];
+  const Operand ties = planner.call("sub", {planner.call("sum", {is_peak}, along)[0], 1})[0];
+  planner.call("sub", {distances, planner.call("log1p", {planner.call("add", {others, ties})[0]})[0]}, {}, {y});
+}
+
 bool is_row_in_registers(const OpProblem& problem) {
   const norm::Columns axis = softmax_axis(problem);
-  return axis.count == 1 && norm::fits_registers(problem, axis.length, problem.outputs[0].dtype);
+  return !is_float64(problem) && axis.count == 1 &&
+         norm::fits_registers(problem, axis.length, problem.outputs[0].dtype);
 }
 
 /// One launch walks whole columns. Long ones must be many, and wide enough to be read in whole sectors.
@@ -71,14 +91,18 @@ OpDefinition softmax_op(std::string name, Kind kind) {
   const auto plan_columns = [kind](Planner& planner) {
     softmax_columns(planner, softmax_job(planner, kind), softmax_axis(planner.problem()));
   };
-  const auto has_columns = [](const OpProblem& problem) { return softmax_axis(problem).count > 1; };
-  return {.name = std::move(name),
-          .inputs = {{"input"}},
-          .attributes = {{"dim", std::nullopt}, {"dtype", std::nullopt}},
-          .infer = infer_softmax,
-          .variants = {{"registers", plan_registers, is_row_in_registers},
-                       {"columns", plan_columns, has_columns, suits_whole_columns},
-                       {"split", [kind](Planner& planner) { plan_split_softmax(planner, kind); }}}};
+  const auto has_columns = [](const OpProblem& problem) {
+    return !is_float64(problem) && softmax_axis(problem).count > 1;
+  };
+  return {
+      .name = std::move(name),
+      .inputs = {{"input"}},
+      .attributes = {{"dim", std::nullopt}, {"dtype", std::nullopt}},
+      .infer = infer_softmax,
+      .variants = {{"registers", plan_registers, is_row_in_registers},
+                   {"columns", plan_columns, has_columns, suits_whole_columns},
+                   {"split", [kind](Planner& planner) { plan_split_softmax(planner, kind); }, std::not_fn(is_float64)},
+                   {"composed", [kind](Planner& planner) { plan_composed_softmax(planner, kind); }, is_float64}}};
 }
 
 std::vector<Layout> infer_row_norm(const OpProblem& problem) {

@@ -65,6 +65,20 @@ def test_softmax_of_masked_and_spoiled_rows(rng, device, name, dim):
     check(name, x if dim else x.T.contiguous(), dim, device=device)
 
 
+@pytest.mark.parametrize("name", ["softmax", "log_softmax"])
+def test_softmax_of_float64(rng, device, name):
+    x = random(rng, (3, 5, 4), torch.float64)
+    x[0, :, 0], x[1, 2, 1], x[2, :2, 2] = -math.inf, math.nan, 9
+    check(name, x, 1, device=device, checked=True)
+
+
+@pytest.mark.parametrize("dim", [0, 1])
+def test_log_softmax_keeps_the_digits_of_a_dominant_element(device, dim):
+    x = torch.full((300, 300), -22.0).fill_diagonal_(0)
+    x[7, 8] = x[8, 7] = 0
+    compare(ops.log_softmax, F.log_softmax, x, dim, device=device, checked=True, ulps=64)
+
+
 def test_softmax_converts_first_and_picks_pytorchs_axis(rng, device):
     check("softmax", random(rng, (3, 40), HALF), 1, dtype=SINGLE, device=device)
     check("softmax", random(rng, (3, 40), torch.int32), 1, dtype=SINGLE, device=device)
