@@ -86,8 +86,7 @@ kernel void bitonic(SORT_BUFFERS, THREAD_POSITION) {
 #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const int place = (i * LANES) + team.member;
-    const Key key = key_of(input[start + min(place, length - 1)], order);
-    entries[i] = Entry::of(place < length ? key : kLastKey, place);
+    entries[i] = Entry::of(padded_key(input[start + min(place, length - 1)], place < length, order), place);
   }
 
   // Each round merges pairs of sorted runs: first with one mirrored, and then by halves.

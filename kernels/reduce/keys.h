@@ -51,10 +51,17 @@ struct Order {
 inline Key key_of(Key bits, constant Order& order) {
   if (FLOATING) {
     const Key magnitude = bits & ~kSign;
-    const Key infinity = Key(order.infinity);
-    bits = magnitude > infinity ? kSign + infinity + 1 : bits == magnitude ? kSign + magnitude : kSign - magnitude;
+    const Key nan = Key(order.infinity) + 1;
+    const Key positive = kSign + min(magnitude, nan);
+    const Key negative = kSign - magnitude;
+    bits = bits - kSign < nan ? negative : positive;
   }
   return bits ^ Key(order.flip);
+}
+
+// A branch here would hold back the next element's load.
+inline Key padded_key(Key bits, bool is_element, constant Order& order) {
+  return key_of(bits, order) | (kLastKey * Key(!is_element));
 }
 
 // The element with that key. `original` is read only if several have it.

@@ -81,7 +81,7 @@ kernel void move_by_digit(SORT_BUFFERS, device const COUNT* ends, constant int& 
   int slots[ITEMS];
   UNROLL_ON_GPU
   for (int i = 0; i < ITEMS; ++i) {
-    const int digit = tile.place(i) < tile.size ? digit_of(bits[i], order, shift) : kDigits - 1;
+    const int digit = digit_of(bits[i], order, shift) | ((kDigits - 1) * int(tile.place(i) >= tile.size));
     const uint peers = peers_of(digit);
     const int rank = counts[simd][digit] + count_below(peers, lane);
     simdgroup_barrier(mem_flags::mem_threadgroup);

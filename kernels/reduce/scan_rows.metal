@@ -38,7 +38,9 @@ kernel void scan_rows(SCAN_BUFFERS, THREAD_POSITION) {
   if (begin > 0) carry.sum = carries[min(team.number, spans - 1) - 1];
 #endif
   const Index start = (row * Index(pass.length)) + begin;
-  const Index stop = start + (team.number < spans ? min(Index(pass.span), Index(pass.length) - begin) : 0);
+  const Index end = start + (team.number < spans ? min(Index(pass.span), Index(pass.length) - begin) : 0);
+  // The array's last elements may not fill a pack. They are left to the end.
+  const Index stop = PEEL ? min(end, size / WIDTH * WIDTH) : end;
   // What is read past the span's end reaches no result. The CPU would rather read on than clamp.
   const Index last_pack = min(ON_CPU ? size : stop + WIDTH - 1, size) / WIDTH - 1;
   const Index reach = Index(min(pass.span, pass.length)) + (PEEL ? WIDTH - 1 : 0);
@@ -61,16 +63,14 @@ kernel void scan_rows(SCAN_BUFFERS, THREAD_POSITION) {
       const Index at = (first + (i * kSegment)) * WIDTH;
 #pragma unroll
       for (int j = 0; j < WIDTH; ++j) sums[i][j] = value_of(loaded[i].elements[j]);
-      if (PEEL && (at < start || (at < stop && at + WIDTH > size))) {
+      if (PEEL && i == 0) {
 #pragma unroll
-        for (int j = 0; j < WIDTH; ++j) {
-          sums[i][j] = at + j >= start && at + j < stop ? value_of(input[at + j]) : Value(0);
-        }
+        for (int j = 0; j < WIDTH; ++j) sums[i][j] = at + j >= start ? sums[i][j] : Value(0);
       }
 #pragma unroll
       for (int j = 1; j < WIDTH; ++j) sums[i][j] = sums[i][j - 1] + sums[i][j];
 
-      const Value through = sum_up_to_lane(sums[i][WIDTH - 1], place);
+      const Value through = sum_up_to_lane(!PEEL || at < stop ? sums[i][WIDTH - 1] : Value(0), place);
       if (WIDTH == 1) {
         sums[i][0] = through;
         before[i] = total;
@@ -110,6 +110,14 @@ kernel void scan_rows(SCAN_BUFFERS, THREAD_POSITION) {
           if (at + j >= start && at + j < stop) output[at + j] = results.elements[j];
         }
       }
+    }
+  }
+
+  if (PEEL && team.member == 0) {
+#pragma clang loop unroll(disable)
+    for (Index at = max(start, stop); at < end; ++at) {
+      carry.add(value_of(input[at]));
+      output[at] = OUT(carry.sum);
     }
   }
 }

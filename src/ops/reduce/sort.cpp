@@ -151,6 +151,7 @@ class Sorter {
     BuiltinLaunch kernel = between(from, to, tiles, items);
     kernel.file = "reduce/select.metal";
     kernel.kernel = "select_first";
+    kernel.macros.emplace("CHOSEN", std::min(threads * items, kMaxSelected));
     kernel.arguments.emplace_back(Bytes::of(static_cast<std::int32_t>(k)));
     start(std::move(kernel), from.count() * tiles, threads);
     return to;
