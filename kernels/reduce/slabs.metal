@@ -7,19 +7,20 @@
 using Held = conditional_t<ON_CPU, Accumulator<Element>, Element>;
 
 template <int Count>
-State take(threadgroup const Tile<Held>& tile, int top, int row, constant Pass& pass, Value parameter) {
+State take(threadgroup const Tile<Held>& tile, int top, int row, int inner, Index weight, Value parameter) {
   Pack<Held, 1> column[Count];
 #pragma unroll
   for (int i = 0; i < Count; ++i) {
-    column[i].elements[0] = tile.elements[Tile<Held>::place(top + ((row + i) * int(pass.inner)))];
+    column[i].elements[0] = tile.elements[Tile<Held>::place(top + ((row + i) * inner))];
   }
-  return state_of(column, row, 1, Index(pass.weight), parameter);
+  return state_of(column, row, 1, weight, parameter);
 }
 
 kernel void reduce_slabs(PASS_BUFFERS, constant Slabs& slabs, THREAD_POSITION) {
   threadgroup Tile<Held> tile;
   const Run run(pass, slabs, group, simd, lane);
   if (run.columns <= 0) return;
+  const Index weight = Index(pass.weight);
   load_tile(tile, input + run.start, run.size, run.thread_index);
 
   for (int done = 0; done < run.columns; done += THREADS) {
@@ -31,16 +32,16 @@ kernel void reduce_slabs(PASS_BUFFERS, constant Slabs& slabs, THREAD_POSITION) {
     State state;
     int row = run.length % 4;
     if (row == 1) {
-      state = take<1>(tile, top, 0, pass, parameter);
+      state = take<1>(tile, top, 0, run.inner, weight, parameter);
     } else if (row == 0) {
-      state = take<4>(tile, top, 0, pass, parameter);
+      state = take<4>(tile, top, 0, run.inner, weight, parameter);
       row = 4;
     } else {
-      state = take<2>(tile, top, 0, pass, parameter);
-      if (row == 3) state = combine(state, take<1>(tile, top, 2, pass, parameter));
+      state = take<2>(tile, top, 0, run.inner, weight, parameter);
+      if (row == 3) state = combine(state, take<1>(tile, top, 2, run.inner, weight, parameter));
     }
 #pragma clang loop unroll(disable)
-    for (; row < run.length; row += 4) state = combine(state, take<4>(tile, top, row, pass, parameter));
+    for (; row < run.length; row += 4) state = combine(state, take<4>(tile, top, row, run.inner, weight, parameter));
     STORE(run.first_column + column, state);
   }
 }

@@ -1,7 +1,13 @@
-// A run of up to TILE elements in threadgroup memory, which moves in packs of WIDTH.
+// A run of up to TILE elements in threadgroup memory, which moves in packs of WIDTH. LENGTH and INNER are the
+// sizes of a slab, or 0 if the kernel serves any.
 #pragma once
 
 #include "lanes.h"
+
+#ifndef LENGTH
+#define LENGTH 0
+#define INNER 0
+#endif
 
 struct Slabs {
   // In one threadgroup. Their elements are a multiple of WIDTH.
@@ -12,7 +18,9 @@ struct Slabs {
 // The slabs of one threadgroup. A spare group has no columns.
 struct Run {
   Run(constant Pass& pass, constant Slabs& slabs, uint3 group, uint simd, uint lane)
-      : thread_index(int((simd * 32) + lane)), length(int(pass.length)), inner(int(pass.inner)) {
+      : thread_index(int((simd * 32) + lane)),
+        length(LENGTH != 0 ? LENGTH : int(pass.length)),
+        inner(INNER != 0 ? INNER : int(pass.inner)) {
     const Index first = min(flat_group(group) * Index(slabs.count), Index(pass.outer));
     first_column = first * inner;
     start = first_column * length;
@@ -22,7 +30,9 @@ struct Run {
 
   // Where a column starts in the run.
   int top(int column, constant Slabs& slabs) const {
-    return column + ((inner == 1 ? column : int(quotient(column, slabs.inner))) * (length - 1) * inner);
+    const int slab =
+        INNER != 0 || inner == 1 ? int(uint(column) / uint(max(INNER, 1))) : int(quotient(column, slabs.inner));
+    return (slab * length * inner) + (INNER != 0 ? int(uint(column) % uint(inner)) : column - (slab * inner));
   }
 
   int thread_index;

@@ -35,7 +35,8 @@ std::int64_t choose_span(const Chooser& choose, std::int64_t length, std::int64_
   const std::int64_t needed = ceil_div(length, batch);
   std::int64_t steps = 0;
   if (threads < enough && needed > (on_cpu(problem) ? 4096 : 12)) {
-    steps = std::max<std::int64_t>(floor_power_of_two(needed * threads / (8 * busy_threads(problem))), batch < 64 ? 4 : 1);
+    steps = std::clamp<std::int64_t>(floor_power_of_two(needed * threads / (8 * busy_threads(problem))),
+                                     batch < 64 ? 4 : 1, kMaxSteps / 2);
   }
   steps = choose("steps", steps, {0, 1, 2, 8});
   return steps == 0 ? length : std::min(length, steps * batch);
@@ -65,7 +66,8 @@ Arrangement arrange_rows(const Chooser& choose, const Scan& scan) {
   const std::int64_t unroll = std::min(deepest, ceil_power_of_two(ceil_div(packs, lanes)));
 
   const std::int64_t batch = lanes * unroll * width;
-  std::int64_t span = choose_span(choose, walk.length, batch, walk.outer * lanes, on_cpu(problem) ? busy / 8 : busy / 10);
+  std::int64_t span =
+      choose_span(choose, walk.length, batch, walk.outer * lanes, on_cpu(problem) ? busy / 8 : busy / 10);
   // It leaves room for a start between two packs.
   if (peels && span < walk.length) span -= width;
   return {{.file = "reduce/scan_rows.metal",
@@ -82,7 +84,8 @@ Arrangement arrange_columns(const Chooser& choose, const Scan& scan) {
   const std::int64_t width = std::gcd(std::min<std::int64_t>(scan.width(problem), 8), walk.inner);
   const std::int64_t packs = walk.inner / width;
   const std::int64_t threads = choose.power_of_two("threadgroup", on_cpu(problem) ? 32 : 64, 32, 256);
-  const std::int64_t across = std::min<std::int64_t>(32, on_cpu(problem) ? floor_power_of_two(packs) : ceil_power_of_two(packs));
+  const std::int64_t across =
+      std::min<std::int64_t>(32, on_cpu(problem) ? floor_power_of_two(packs) : ceil_power_of_two(packs));
   // The CPU streams through long pieces of each row.
   const std::int64_t run = on_cpu(problem) && across == 32 ? 32 : 1;
   const std::int64_t unroll = on_gpu(problem) && walk.length >= 32 ? 8 : 4;
@@ -102,18 +105,14 @@ Arrangement arrange_columns(const Chooser& choose, const Scan& scan) {
 
 Arrangement arrange_slabs(const Chooser& choose, const Scan& scan) {
   const std::int64_t width = scan.width(choose.planner.problem());
-  const Tiling tiling = tile_slabs(choose, scan.walk, scan.bytes(), width);
-  return {{.file = "reduce/scan_slabs.metal",
-           .kernel = "scan_slabs",
-           .macros = {{"WIDTH", width}, {"TILE", tiling.elements}},
-           .arguments = {Bytes::of(tiling.slabs)},
-           .groups = ceil_div(scan.walk.outer, tiling.slabs.count),
-           .threadgroup = threadgroup_of(tiling.threads)},
+  return {tile_slabs(choose, "reduce/scan_slabs.metal", "scan_slabs", scan.walk, scan.bytes(), width),
           scan.walk.length};
 }
 
 bool suits_scan(Method method, const OpProblem& problem, const Walk& walk, std::int64_t bytes) {
-  if (method != Method::slabs) return true;
+  // The CPU would rather transpose narrow columns than leave its lanes apart.
+  if (method == Method::rows) return walk.inner < (on_cpu(problem) ? 32 : 2);
+  if (method == Method::columns) return true;
   if (walk.inner == 1) return on_cpu(problem) ? walk.length < 24 : suits(method, problem, walk, bytes);
   return on_cpu(problem) ? walk.inner < 32 : walk.inner * bytes < 32 || suits(method, problem, walk, bytes);
 }
@@ -122,7 +121,9 @@ void plan_scan(const Chooser& choose, Method method, const Scan& scan) {  // NOL
   Planner& planner = choose.planner;
   const OpProblem& problem = planner.problem();
   const Walk& walk = scan.walk;
-  const auto arrange = method == Method::slabs ? arrange_slabs : method == Method::rows ? arrange_rows : arrange_columns;
+  const auto arrange = method == Method::slabs  ? arrange_slabs
+                       : method == Method::rows ? arrange_rows
+                                                : arrange_columns;
   auto [kernel, span] = arrange(choose, scan);
   const std::int64_t splits = ceil_div(walk.length, span);
   const DType value = sum_type(scan.output.dtype());
@@ -134,14 +135,19 @@ void plan_scan(const Chooser& choose, Method method, const Scan& scan) {  // NOL
     // NOLINTNEXTLINE(bugprone-unchecked-optional-access): a pass with no outputs leaves states
     const Operand sums = run_pass({planner}, method, pass)->bytes.view(shape, value);
     const Scan carries{Walk::dense(walk.outer, splits, walk.inner), sums, planner.scratch(shape, value)};
-    plan_scan({planner}, *std::ranges::find_if(kMethods, [&](Method each) {
-      return supports(each, carries.walk, carries.bytes()) && suits_scan(each, problem, carries.walk, carries.bytes());
-    }), carries);
+    plan_scan({planner},
+              *std::ranges::find_if(kMethods,
+                                    [&](Method each) {
+                                      return supports(each, carries.walk, carries.bytes()) &&
+                                             suits_scan(each, problem, carries.walk, carries.bytes());
+                                    }),
+              carries);
     arguments.emplace_back(carries.output);
   }
   arguments.emplace_back(Bytes::of(PassArgument{walk, span, splits}));
   kernel.arguments.insert(kernel.arguments.begin(), arguments.begin(), arguments.end());
-  kernel.macros.insert({{"T", scan.input.dtype()}, {"OUT", scan.output.dtype()}, {"VALUE", value}, {"CARRIES", splits > 1}});
+  kernel.macros.insert(
+      {{"T", scan.input.dtype()}, {"OUT", scan.output.dtype()}, {"VALUE", value}, {"CARRIES", splits > 1}});
   launch(planner, std::move(kernel));
 }
 
@@ -157,18 +163,33 @@ DType type_to_read(const OpProblem& problem) {
   return converts_on_load(input, result) ? input : result;
 }
 
+void plan_cumsum(Planner& planner, Method method) {
+  const OpProblem& problem = planner.problem();
+  Walk walk = walk_of(problem);
+  Operand input = planner.input(0);
+  Operand output = planner.output(0);
+  if (method == Method::rows && walk.inner > 1) {
+    const std::size_t axis = axis_of(problem, problem.integer("dim"), input.shape().size());
+    input = with_axis_last(input, axis);
+    output = with_axis_last(output, axis);
+    walk = Walk::dense(walk.outer * walk.inner, walk.length, 1);
+  }
+  const Operand result = output.is_contiguous() ? output : planner.scratch(output.shape(), output.dtype());
+  plan_scan({planner, true}, method, {walk, planner.contiguous(input, type_to_read(problem)), result});
+  if (!output.is_contiguous()) planner.copy(output, result);
+}
+
 OpVariant variant_of(Method method) {
   const auto bytes = [](const OpProblem& problem) { return bytes_of(problem.outputs[0].dtype); };
-  return {.name = name_of(method),
-          .plan =
-              [=](Planner& planner) {
-                const Operand input = planner.contiguous(planner.input(0), type_to_read(planner.problem()));
-                plan_scan({planner, true}, method, {walk_of(planner.problem()), input, planner.output(0)});
-              },
-          .supports = [=](const OpProblem& problem) {
-            return supports(method, walk_of(problem), std::max(bytes(problem), bytes_of(type_to_read(problem))));
+  return {
+      .name = name_of(method),
+      .plan = [=](Planner& planner) { plan_cumsum(planner, method); },
+      .supports =
+          [=](const OpProblem& problem) {
+            return method == Method::rows ||
+                   supports(method, walk_of(problem), std::max(bytes(problem), bytes_of(type_to_read(problem))));
           },
-          .suits = [=](const OpProblem& problem) { return suits_scan(method, problem, walk_of(problem), bytes(problem)); }};
+      .suits = [=](const OpProblem& problem) { return suits_scan(method, problem, walk_of(problem), bytes(problem)); }};
 }
 
 std::vector<Layout> infer(const OpProblem& problem) {

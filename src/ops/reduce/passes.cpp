@@ -6,8 +6,6 @@
 namespace metalloid::ops::reduce {
 namespace {
 
-// A thread adds at most this many batches one after another, which bounds the error of a sum of any length.
-constexpr std::int64_t kMaxSteps = 64;
 constexpr std::int64_t kTileBytes = 16384;
 constexpr std::int64_t kMaxSlabLength = 256;
 
@@ -17,6 +15,12 @@ struct ColumnsArgument {
   std::int64_t fold = 1;
   Divisor width;
   std::int64_t rest = 0;
+};
+
+// As in kernels/reduce/tile.h.
+struct SlabsArgument {
+  std::int64_t count = 0;
+  Divisor inner;
 };
 
 /// What the three kernels' launches differ in.
@@ -70,9 +74,11 @@ Arrangement arrange_rows(const Chooser& choose, const Pass& pass) {
     if (width * bytes * lanes < 32) lanes *= 2;
   }
   lanes = choose.power_of_two("lanes", std::min(lanes, most), std::min<std::int64_t>(4, most), most);
-  const std::int64_t unroll = on_cpu(problem) ? deepest : std::min(deepest, ceil_power_of_two(ceil_div(reach, lanes * width)));
+  const std::int64_t unroll =
+      on_cpu(problem) ? deepest : std::min(deepest, ceil_power_of_two(ceil_div(reach, lanes * width)));
 
-  const std::int64_t span = choose_span(choose, pass, walk.length, std::max<std::int64_t>(lanes * unroll * width, 2), walk.outer * lanes);
+  const std::int64_t span =
+      choose_span(choose, pass, walk.length, std::max<std::int64_t>(lanes * unroll * width, 2), walk.outer * lanes);
   const std::int64_t splits = ceil_div(walk.length, span);
   return {{.file = "reduce/rows.metal",
            .kernel = "reduce_rows",
@@ -111,13 +117,16 @@ Arrangement arrange_columns(const Chooser& choose, const Pass& pass) {
   const std::int64_t reach = pass.span != 0 ? std::min(pass.span, walk.length) : walk.length;
 
   const std::int64_t threads = choose.power_of_two("threadgroup", on_cpu(problem) ? 32 : 256, 32, 256);
-  std::int64_t across = std::min<std::int64_t>(32, on_cpu(problem) ? floor_power_of_two(packs) : ceil_power_of_two(packs));
+  std::int64_t across =
+      std::min<std::int64_t>(32, on_cpu(problem) ? floor_power_of_two(packs) : ceil_power_of_two(packs));
   std::int64_t lanes = 1;
   // The CPU streams through long pieces of each row.
   std::int64_t run = across == 32 ? 32 : 1;
   if (on_gpu(problem)) {
     const auto is_wasteful = [&] { return ceil_div(packs, across) * across * 4 > packs * 5; };
-    const auto is_too_few = [&] { return walk.outer * packs < across * compute_units(problem) && reach * across >= 4 * threads; };
+    const auto is_too_few = [&] {
+      return walk.outer * packs < across * compute_units(problem) && reach * across >= 4 * threads;
+    };
     while (across * width * bytes > 128 && (is_wasteful() || is_too_few())) across /= 2;
     if (packs >= 32) across = choose("across", across, {8, 16, 32});
     const bool is_narrow = across * width * bytes < 128;
@@ -145,13 +154,7 @@ Arrangement arrange_columns(const Chooser& choose, const Pass& pass) {
 Arrangement arrange_slabs(const Chooser& choose, const Pass& pass) {
   const std::int64_t bytes = element_bytes(pass);
   const std::int64_t width = widest_pack(choose.planner.problem(), bytes, pass.input.alignment());
-  const Tiling tiling = tile_slabs(choose, pass.walk, bytes, width);
-  return {{.file = "reduce/slabs.metal",
-           .kernel = "reduce_slabs",
-           .macros = {{"WIDTH", width}, {"TILE", tiling.elements}},
-           .arguments = {Bytes::of(tiling.slabs)},
-           .groups = ceil_div(pass.walk.outer, tiling.slabs.count),
-           .threadgroup = threadgroup_of(tiling.threads)},
+  return {tile_slabs(choose, "reduce/slabs.metal", "reduce_slabs", pass.walk, bytes, width),
           {pass.walk, pass.walk.length, 1}};
 }
 
@@ -189,7 +192,8 @@ bool suits(Method method, const OpProblem& problem, const Walk& walk, std::int64
   if (method == Method::columns) return true;
   if (method == Method::rows) return on_gpu(problem) || walk.length >= 32;
   if (walk.outer == 1) return false;
-  if (on_cpu(problem)) return walk.inner == 1 ? walk.length < 64 : walk.inner < 32 && walk.length * std::gcd(walk.inner, 32) < 256;
+  if (on_cpu(problem))
+    return walk.inner == 1 ? walk.length < 32 : walk.inner < 32 && walk.length * std::gcd(walk.inner, 32) < 256;
   // The others do well where they can read whole packs.
   const std::int64_t run = (walk.inner == 1 ? walk.length : walk.inner) * bytes;
   return run % 16 != 0 && run < (run % 8 == 0 ? 128 : 512);
@@ -212,25 +216,50 @@ std::int64_t Chooser::power_of_two(std::string_view name, std::int64_t suggested
   return (*this)(name, suggested, std::move(choices));
 }
 
-Tiling tile_slabs(const Chooser& choose, const Walk& walk, std::int64_t bytes, std::int64_t width) {
+BuiltinLaunch tile_slabs(const Chooser& choose, std::string_view file, std::string_view kernel, const Walk& walk,
+                         std::int64_t bytes, std::int64_t width) {
   const OpProblem& problem = choose.planner.problem();
-  const std::int64_t threads = choose.power_of_two("threadgroup", on_cpu(problem) ? 32 : 256, on_cpu(problem) ? 32 : 128, 256);
+  const std::int64_t threads =
+      choose.power_of_two("threadgroup", on_cpu(problem) ? 32 : 256, on_cpu(problem) ? 32 : 128, 256);
   const std::int64_t elements = kTileBytes / (on_cpu(problem) ? std::max<std::int64_t>(bytes, 4) : bytes);
   std::int64_t count = elements / (walk.length * walk.inner);
   // A small input is still spread over the device.
   if (on_gpu(problem)) count = std::min(count, std::max(ceil_div(walk.outer, 4 * compute_units(problem)), width));
   count -= count % (count >= 32 ? 32 : width);
-  return {threads, elements, {count, walk.inner}};
+  // A large input repays a kernel for its slabs' sizes, in which every distance is a constant.
+  const bool is_large = walk.outer * walk.length * walk.inner >= (1 << 20);
+  return {.file = file,
+          .kernel = kernel,
+          .macros = {{"WIDTH", width},
+                     {"TILE", elements},
+                     {"LENGTH", is_large ? walk.length : 0},
+                     {"INNER", is_large ? walk.inner : 0}},
+          .arguments = {Bytes::of(SlabsArgument{count, walk.inner})},
+          .groups = ceil_div(walk.outer, count),
+          .threadgroup = threadgroup_of(threads)};
 }
 
 std::int64_t widest_pack(const OpProblem& problem, std::int64_t bytes, std::size_t alignment) {
   return on_cpu(problem) ? 1 : std::max<std::int64_t>(static_cast<std::int64_t>(alignment) / bytes, 1);
 }
 
+Operand with_axis_last(const Operand& operand, std::size_t axis) {
+  Shape shape = operand.shape();
+  Strides strides = operand.strides();
+  if (shape.empty()) return operand;
+  for (auto* list : {&shape, &strides}) {
+    const auto moved = list->begin() + static_cast<std::ptrdiff_t>(axis);
+    std::rotate(moved, moved + 1, list->end());
+  }
+  return operand.view(shape, strides);
+}
+
 std::int64_t busy_threads(const OpProblem& problem) { return compute_units(problem) * (on_cpu(problem) ? 128 : 2048); }
 
 std::optional<States> run_pass(const Chooser& choose, Method method, const Pass& pass) {
-  const auto arrange = method == Method::slabs ? arrange_slabs : method == Method::rows ? arrange_rows : arrange_columns;
+  const auto arrange = method == Method::slabs  ? arrange_slabs
+                       : method == Method::rows ? arrange_rows
+                                                : arrange_columns;
   auto [kernel, argument, left] = arrange(choose, pass);
   const Reducer& reducer = pass.reducer;
   const bool is_last = left == 1 && !pass.outputs.empty();
@@ -240,7 +269,8 @@ std::optional<States> run_pass(const Chooser& choose, Method method, const Pass&
   if (is_last) {
     arguments.insert(arguments.end(), pass.outputs.begin(), pass.outputs.end());
   } else {
-    states = {choose.planner.scratch({pass.walk.outer, left, pass.walk.inner, reducer.state_bytes()}, DType::uint8), left};
+    states = {choose.planner.scratch({pass.walk.outer, left, pass.walk.inner, reducer.state_bytes()}, DType::uint8),
+              left};
     arguments.emplace_back(states->bytes);
   }
   const Scalar parameter = Scalar(reducer.parameter).astype(reducer.value);

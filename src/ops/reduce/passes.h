@@ -8,6 +8,9 @@
 
 namespace metalloid::ops::reduce {
 
+/// A thread adds at most this many batches one after another, which bounds the error of a sum of any length.
+inline constexpr std::int64_t kMaxSteps = 64;
+
 // In the order of the kernels' macros.
 enum class Map : std::uint8_t { none, abs, square, nonzero, power };
 enum class Fold : std::uint8_t { sum, product, max, min, argmax, argmin, moments };
@@ -92,19 +95,15 @@ struct States {
 /// Returns nothing if it wrote the results.
 std::optional<States> run_pass(const Chooser& choose, Method method, const Pass& pass);
 
-/// How a threadgroup holds slabs, as in kernels/reduce/tile.h.
-struct Tiling {
-  std::int64_t threads = 0;
-  std::int64_t elements = 0;
-  struct {
-    std::int64_t count = 0;
-    Divisor inner;
-  } slabs;
-};
-Tiling tile_slabs(const Chooser& choose, const Walk& walk, std::int64_t bytes, std::int64_t width);
+/// The launch of a kernel that holds slabs as in kernels/reduce/tile.h, with its last argument.
+BuiltinLaunch tile_slabs(const Chooser& choose, std::string_view file, std::string_view kernel, const Walk& walk,
+                         std::int64_t bytes, std::int64_t width);
 
 /// The most elements of that size that the device moves as one pack, from an address of that alignment.
 std::int64_t widest_pack(const OpProblem& problem, std::int64_t bytes, std::size_t alignment);
+
+/// The same elements, with that axis moved to the end.
+Operand with_axis_last(const Operand& operand, std::size_t axis);
 
 /// The threads that keep the device busy.
 std::int64_t busy_threads(const OpProblem& problem);

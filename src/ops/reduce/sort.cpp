@@ -72,7 +72,8 @@ bool suits_bitonic(const OpProblem& problem, std::int64_t length) {
 
 class Sorter {
  public:
-  explicit Sorter(Planner& planner) : planner_(planner), request_(planner.problem()), dtype_(planner.problem().input(0).dtype) {}
+  explicit Sorter(Planner& planner)
+      : planner_(planner), request_(planner.problem()), dtype_(planner.problem().input(0).dtype) {}
 
   const Request& request() const { return request_; }
 
@@ -85,7 +86,8 @@ class Sorter {
     const std::int64_t lanes = size / items;
     const std::int64_t least = std::max<std::int64_t>(lanes, 32);
     const std::int64_t threads = Chooser{planner_, is_main}.power_of_two(
-        "threadgroup", on_cpu(problem()) ? least : std::max<std::int64_t>(lanes, 128), least, std::max<std::int64_t>(lanes, 256));
+        "threadgroup", on_cpu(problem()) ? least : std::max<std::int64_t>(lanes, 128), least,
+        std::max<std::int64_t>(lanes, 256));
     BuiltinLaunch kernel = between(from, to, to.length(), items);
     kernel.file = "reduce/bitonic.metal";
     kernel.kernel = "bitonic";
@@ -96,7 +98,8 @@ class Sorter {
   void radix(Rows from, const Rows& to, bool is_main) const {
     const std::int64_t length = from.length();
     const DType count_type = position_type(request_.length);
-    const std::int64_t threads = Chooser{planner_, is_main}.power_of_two("threadgroup", on_cpu(problem()) ? 32 : 256, 32, 256);
+    const std::int64_t threads =
+        Chooser{planner_, is_main}.power_of_two("threadgroup", on_cpu(problem()) ? 32 : 256, 32, 256);
     const bool is_few = from.count() * length < 2 * busy_threads(problem());
     std::int64_t items = bytes_of(dtype_) == 8 || count_type == DType::int64 || is_few ? 8 : 16;
     if (on_cpu(problem())) items = (length <= 1024 ? 512 : 2048) / threads;
@@ -139,10 +142,13 @@ class Sorter {
   Rows select(const Rows& from, bool is_main) const {
     const std::int64_t length = from.length();
     const std::int64_t k = request_.kept;
-    const std::int64_t items = length <= 256 || (on_gpu(problem()) && length <= 2048 && from.count() < 512) ? 8 : kMaxSelectItems;
-    const auto threads_for = [&](std::int64_t elements) { return std::max<std::int64_t>(ceil_power_of_two(ceil_div(elements, items)), 32); };
+    const std::int64_t items =
+        length <= 256 || (on_gpu(problem()) && length <= 2048 && from.count() < 512) ? 8 : kMaxSelectItems;
+    const auto threads_for = [&](std::int64_t elements) {
+      return std::max<std::int64_t>(ceil_power_of_two(ceil_div(elements, items)), 32);
+    };
     const std::int64_t least = threads_for(std::min(4 * k, length));
-    const std::int64_t suggested = on_cpu(problem()) ? threads_for(std::min(16 * k, length)) : threads_for(std::min<std::int64_t>(length, 8192));
+    const std::int64_t suggested = threads_for(std::min<std::int64_t>(length, 8192));
     const std::int64_t threads = Chooser{planner_, is_main}.power_of_two(
         "threadgroup", std::clamp(suggested, least, kMaxSelectThreads), least, kMaxSelectThreads);
 
@@ -167,9 +173,13 @@ class Sorter {
   /// The macros and the first arguments of a kernel that takes SORT_BUFFERS.
   BuiltinLaunch between(const Rows& from, const Rows& to, std::int64_t tiles, std::int64_t items) const {
     const std::uint64_t sign = std::uint64_t{1} << ((8 * size_of(dtype_)) - 1);
-    const std::uint64_t flip = (request_.is_descending ? sign | (sign - 1) : 0) ^ (is_signed_integer(dtype_) ? sign : 0);
+    const std::uint64_t flip =
+        (request_.is_descending ? sign | (sign - 1) : 0) ^ (is_signed_integer(dtype_) ? sign : 0);
     const Operand& indices = *to.indices;  // NOLINT(bugprone-unchecked-optional-access): what is written has them
-    BuiltinLaunch kernel{.macros = {{"BITS", bits_type(dtype_)}, {"FLOATING", is_floating(dtype_)}, {"POSITION", indices.dtype()}, {"ITEMS", items}},
+    BuiltinLaunch kernel{.macros = {{"BITS", bits_type(dtype_)},
+                                    {"FLOATING", is_floating(dtype_)},
+                                    {"POSITION", indices.dtype()},
+                                    {"ITEMS", items}},
                          .arguments = {from.values}};
     if (from.indices) {
       kernel.macros.emplace("SOURCES", from.indices->dtype());
@@ -191,17 +201,6 @@ class Sorter {
   DType dtype_;
 };
 
-Operand with_axis_last(const Operand& operand, std::size_t axis) {
-  Shape shape = operand.shape();
-  Strides strides = operand.strides();
-  if (shape.empty()) return operand;
-  for (auto* list : {&shape, &strides}) {
-    const auto moved = list->begin() + static_cast<std::ptrdiff_t>(axis);
-    std::rotate(moved, moved + 1, list->end());
-  }
-  return operand.view(shape, strides);
-}
-
 using SortRows = void (*)(const Sorter& sorter, const OpProblem& problem, const Rows& from, const Rows& to);
 
 std::function<void(Planner&)> on_rows(SortRows sort_rows) {
@@ -214,7 +213,8 @@ std::function<void(Planner&)> on_rows(SortRows sort_rows) {
     std::vector<Operand> results;
     for (const std::size_t i : {0U, 1U}) {
       const Operand& output = outputs.emplace_back(with_axis_last(planner.output(i), request.axis));
-      results.push_back((output.is_contiguous() ? output : planner.scratch(output.shape(), output.dtype())).view({rows, request.kept}));
+      results.push_back((output.is_contiguous() ? output : planner.scratch(output.shape(), output.dtype()))
+                            .view({rows, request.kept}));
     }
     sort_rows(sorter, planner.problem(), {input.view({rows, request.length})}, {results[0], results[1]});
     for (const std::size_t i : {0U, 1U}) {
@@ -223,9 +223,13 @@ std::function<void(Planner&)> on_rows(SortRows sort_rows) {
   };
 }
 
-void by_bitonic(const Sorter& sorter, const OpProblem& /*problem*/, const Rows& from, const Rows& to) { sorter.bitonic(from, to, true); }
+void by_bitonic(const Sorter& sorter, const OpProblem& /*problem*/, const Rows& from, const Rows& to) {
+  sorter.bitonic(from, to, true);
+}
 
-void by_radix(const Sorter& sorter, const OpProblem& /*problem*/, const Rows& from, const Rows& to) { sorter.radix(from, to, true); }
+void by_radix(const Sorter& sorter, const OpProblem& /*problem*/, const Rows& from, const Rows& to) {
+  sorter.radix(from, to, true);
+}
 
 bool is_worth_selecting(std::int64_t length, std::int64_t k) { return length > 128 && length > 2 * k; }
 
@@ -247,7 +251,8 @@ std::vector<Layout> infer(const OpProblem& problem) {
   if (problem.has("sorted")) problem.flag("sorted");
   Shape shape = input.shape;
   if (!shape.empty()) shape[request.axis] = request.kept;
-  if (shape.empty() && request.kept == 0) refuse(problem, "expected k to be 1 for an input with no dimensions, but got 0");
+  if (shape.empty() && request.kept == 0)
+    refuse(problem, "expected k to be 1 for an input with no dimensions, but got 0");
   return {{shape, input.dtype}, {shape, DType::int64}};
 }
 
