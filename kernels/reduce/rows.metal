@@ -13,7 +13,8 @@ kernel void reduce_rows(PASS_BUFFERS, THREAD_POSITION) {
   const Index spans = Index(pass.outer * pass.splits.value);
   const Index weight = Index(pass.weight);
 
-  // Spare teams repeat the last span, as they must reach the shuffles and the barrier.
+  // Other spare teams repeat the last span, as they must reach the shuffles or the barrier.
+  if (LANES == 32 && team.number >= spans) return;
   Index row = min(team.number, spans - 1);
   const Index begin = split_off(row, pass.splits) * Index(pass.span);
   const Index length = min(Index(pass.span), Index(pass.length) - begin);

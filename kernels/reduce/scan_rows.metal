@@ -30,7 +30,8 @@ kernel void scan_rows(SCAN_BUFFERS, THREAD_POSITION) {
   const int place = int(lane % kSegment);
   const int segment = int(simd % ((LANES + 31) / 32));
 
-  // Spare teams repeat the last span and write nothing, as they must reach the shuffles and the barrier.
+  // Other spare teams repeat the last span and write nothing, as they must reach the shuffles or the barrier.
+  if (LANES == 32 && team.number >= spans) return;
   Index row = min(team.number, spans - 1);
   Running<Value> carry = {Value(0), Value(0)};
   const Index begin = split_off(row, pass.splits) * Index(pass.span);

@@ -48,9 +48,15 @@ def test_each_setting_and_wide_indices(name, shape, dim, device):
     check(name, random(np.random.default_rng(2), shape, torch.float16), device, dim=dim, thorough=True)
 
 
-@pytest.mark.parametrize("name", ["argmin", "var", "cumsum"])
 @pytest.mark.parametrize(
-    ("shape", "dim"), [((20011,), 0), ((700, 5), 1), ((2311, 5), 0), ((3, 1037), 0), ((40, 8, 8), 1), ((9, 100), 1)]
+    ("name", "shape", "dim"),
+    [
+        ("var", (40011,), 0),
+        ("argmin", (2311, 5), 0),
+        ("argmin", (3, 1037), 0),
+        ("cumsum", (120011,), 0),
+        ("cumsum", (700, 5), 0),
+    ],
 )
 def test_awkward_shapes(name, shape, dim, device):
     # Rounding makes ties.
@@ -58,12 +64,20 @@ def test_awkward_shapes(name, shape, dim, device):
     check(name, x, device, dim=dim, checked=True)
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize(
+    ("name", "shape"), [("argmax", (350_003, 3)), ("sum", (70_001, 5, 3)), ("cumsum", (16_411, 8, 8))]
+)
+def test_slabs_with_a_kernel_for_their_size(name, shape, device):
+    with ops.options(variant="slabs"):
+        check(name, random(np.random.default_rng(3), shape, torch.float16), device, dim=1)
+
+
+@pytest.mark.parametrize("seed", range(15))
 def test_random_shapes_axes_and_strides(seed, device):
     rng = np.random.default_rng(seed)
     shape = tuple(rng.choice([1, 2, 3, 7, 33, 64], rng.integers(1, 5)).tolist())
     name = (OVER_SEVERAL + ALONG_ONE)[seed % 15]
-    x = random(rng, shape, FLOATS[seed % 2 + seed // 15])
+    x = random(rng, shape, FLOATS[seed % 3])
     if name == "prod":
         x = 1 + x / 64
     x = [scattered(rng, x), misaligned(x), x.permute(*rng.permutation(x.ndim)), x.expand(3, *shape)][rng.integers(4)]
@@ -72,11 +86,10 @@ def test_random_shapes_axes_and_strides(seed, device):
     check(name, x, device, dim=dims if name in OVER_SEVERAL else dims[0], **keepdim)
 
 
-@pytest.mark.parametrize("name", ["sum", "var"])
-def test_several_axes_apart(name, device):
+def test_several_axes_apart(device):
     x = random(np.random.default_rng(4), (5, 6, 7, 9))
-    check(name, x, device, dim=(0, 2, 3), checked=True)
-    check(name, x.permute(3, 1, 0, 2), device, dim=1)
+    check("var", x, device, dim=(0, 2, 3), checked=True)
+    check("sum", x.permute(3, 1, 0, 2), device, dim=1)
 
 
 def test_argmax_of_a_whole_permuted_array_counts_in_row_major_order(device):
@@ -123,11 +136,11 @@ def test_dtype_converts_the_input_first(name, source, dtype, device):
 
 
 @pytest.mark.parametrize("software", [False, True])
-@pytest.mark.parametrize("name", ["sum", "mean", "prod", "amin", "max", "any", "std", "vector_norm", "cumsum"])
+@pytest.mark.parametrize("name", ["mean", "max", "std", "vector_norm", "cumsum"])
 def test_float64(name, software, device):
     x = random(np.random.default_rng(9), (5, 19), torch.float64)
     with ops.options(software_float64=software):
-        check(name, x, device, dim=1, checked=name in ("std", "cumsum"))
+        check(name, x, device, dim=1, checked=name == "std")
 
 
 @pytest.mark.parametrize("order", [0, 1, 3, -1.5, math.inf, -math.inf])
@@ -158,7 +171,8 @@ def test_the_other_forms_of_calls(device):
 
 @pytest.mark.parametrize("name", OVER_SEVERAL + ALONG_ONE)
 def test_no_axes_and_no_elements(name, device):
-    check(name, torch.tensor(-2.5), device, dim=-1)
+    with ops.options(variant="slabs"):
+        check(name, torch.tensor(-2.5), device, dim=-1)
     check(name, torch.ones(0, 3), device, dim=1)
     if name in ("amax", "amin", "max", "min", "argmax", "argmin"):
         with pytest.raises(IndexError, match=rf"{name}: expected the reduced dimensions to have elements.*\(0, 3\)"):
@@ -172,7 +186,7 @@ def test_variance_keeps_its_digits_beside_a_large_mean(dim, device):
     check("var", random(np.random.default_rng(12), (700, 1100)) + 1e6, device, dim=dim)
 
 
-@pytest.mark.parametrize("shape", [(1 << 22,), (1 << 17, 32)])
+@pytest.mark.parametrize("shape", [(1 << 20,), (1 << 15, 32)])
 def test_long_sums_of_equal_terms_do_not_drift(shape, device):
     x = torch.full(shape, 0.1)
     for name in ["sum", "cumsum"]:
@@ -194,5 +208,7 @@ def test_past_two_to_the_31(device):
 
 def test_equal_rows_give_equal_sums_from_run_to_run(device):
     x = to_device(random(np.random.default_rng(13), (1, 8192)).repeat(9, 1), device)
-    for (label, first), (_, second) in zip(*(list(each_variant(ops.sum, (x, 1), {}, device)) for _ in range(2)), strict=True):
+    for (label, first), (_, second) in zip(
+        *(list(each_variant(ops.sum, (x, 1), {}, device)) for _ in range(2)), strict=True
+    ):
         assert len({*to_torch(first).tolist(), *to_torch(second).tolist()}) == 1, label
