@@ -5,8 +5,9 @@ import math
 import metalloid
 import numpy as np
 import pytest
-from harness import FLOATS, compare, each_variant, misaligned, random, scattered, to_device, to_torch, torch
 from metalloid import ops
+
+from harness import FLOATS, compare, each_variant, misaligned, random, scattered, to_device, to_torch, torch
 
 OVER_SEVERAL = ["sum", "mean", "amax", "amin", "any", "all", "var", "std", "vector_norm"]
 ALONG_ONE = ["prod", "max", "min", "argmax", "argmin", "cumsum"]

@@ -5,8 +5,9 @@ import math
 import metalloid
 import numpy as np
 import pytest
-from harness import compare, each_variant, random, scattered, to_device, to_torch, torch
 from metalloid import ops
+
+from harness import compare, each_variant, random, scattered, to_device, to_torch, torch
 
 
 def first_of_sort(x, k, dim=-1, largest=True):
