@@ -32,11 +32,14 @@ kernel void scan_rows(SCAN_BUFFERS, THREAD_POSITION) {
 
   // Other spare teams repeat the last span and write nothing, as they must reach the shuffles or the barrier.
   if (LANES == 32 && team.number >= spans) return;
-  Index row = min(team.number, spans - 1);
+  const Index turn = min(team.number, spans - 1);
+  // The spans that were summed last are still in the cache.
+  const Index span = CARRIES ? spans - 1 - turn : turn;
+  Index row = span;
   Running<Value> carry = {Value(0), Value(0)};
   const Index begin = split_off(row, pass.splits) * Index(pass.span);
 #if CARRIES
-  if (begin > 0) carry.sum = carries[min(team.number, spans - 1) - 1];
+  if (begin > 0) carry.sum = carries[span - 1];
 #endif
   const Index start = (row * Index(pass.length)) + begin;
   const Index end = start + (team.number < spans ? min(Index(pass.span), Index(pass.length) - begin) : 0);

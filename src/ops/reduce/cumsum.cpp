@@ -83,7 +83,8 @@ Arrangement arrange_columns(const Chooser& choose, const Scan& scan) {
   const Walk& walk = scan.walk;
   const std::int64_t width = std::gcd(std::min<std::int64_t>(scan.width(problem), 8), walk.inner);
   const std::int64_t packs = walk.inner / width;
-  const std::int64_t threads = choose.power_of_two("threadgroup", on_cpu(problem) ? 32 : 64, 32, 256);
+  const bool is_small = walk.outer * packs < busy_threads(problem);
+  const std::int64_t threads = choose.power_of_two("threadgroup", on_cpu(problem) ? 32 : is_small ? 64 : 256, 32, 256);
   const std::int64_t across =
       std::min<std::int64_t>(32, on_cpu(problem) ? floor_power_of_two(packs) : ceil_power_of_two(packs));
   // The CPU streams through long pieces of each row.

@@ -35,17 +35,19 @@ std::int64_t element_bytes(const Pass& pass) {
   return pass.is_first ? bytes_of(pass.input.dtype()) : pass.reducer.state_bytes();
 }
 
-/// The steps of the axis in one span, for a team of `threads` that takes `batch` of them at once.
+/// The steps of the axis in one span, for `threads` in all that take `batch` of them at once. A GPU's axis is cut so as
+/// to give about `wanted` threads.
 std::int64_t choose_span(const Chooser& choose, const Pass& pass, std::int64_t length, std::int64_t batch,
-                         std::int64_t threads) {
+                         std::int64_t threads, std::int64_t wanted) {
   if (pass.span != 0) return pass.span;
   const OpProblem& problem = choose.planner.problem();
   const std::int64_t needed = ceil_div(length, batch);
-  const std::int64_t busy = busy_threads(problem);
+  const bool has_enough = threads >= std::min(wanted * 2 / 5, busy_threads(problem) / 2);
   std::int64_t steps = kMaxSteps;
   // A second pass costs about as much as a few steps.
-  if (on_gpu(problem) && needed > 4 && (needed > kMaxSteps || threads < busy / 2)) {
-    steps = std::clamp<std::int64_t>(floor_power_of_two(needed * threads / (2 * busy)), 1, 16);
+  if (on_gpu(problem) && needed > 4 && (needed > kMaxSteps || !has_enough)) {
+    const std::int64_t even = ceil_div(needed, std::max<std::int64_t>(wanted / threads, 1));
+    steps = even <= kMaxSteps ? even : kMaxSteps / 4;
   }
   steps = choose("steps", steps, {1, 2, 4, 8, 16, kMaxSteps});
   return ceil_div(needed, ceil_div(needed, steps)) * batch;
@@ -70,15 +72,16 @@ Arrangement arrange_rows(const Chooser& choose, const Pass& pass) {
   std::int64_t lanes = 32;
   if (on_gpu(problem)) {
     const bool is_small = walk.outer * packs < 2 * deepest * busy_threads(problem);
-    lanes = floor_power_of_two(packs / (is_small || packs < 64 * deepest ? deepest : 2 * deepest));
+    lanes = floor_power_of_two(
+        packs / (is_small || packs < 64 * deepest || pass.reducer.fold != Fold::moments ? deepest : 2 * deepest));
     if (width * bytes * lanes < 32) lanes *= 2;
   }
   lanes = choose.power_of_two("lanes", std::min(lanes, most), std::min<std::int64_t>(4, most), most);
   const std::int64_t unroll =
       on_cpu(problem) ? deepest : std::min(deepest, ceil_power_of_two(ceil_div(reach, lanes * width)));
 
-  const std::int64_t span =
-      choose_span(choose, pass, walk.length, std::max<std::int64_t>(lanes * unroll * width, 2), walk.outer * lanes);
+  const std::int64_t span = choose_span(choose, pass, walk.length, std::max<std::int64_t>(lanes * unroll * width, 2),
+                                        walk.outer * lanes, 2 * busy_threads(problem));
   const std::int64_t splits = ceil_div(walk.length, span);
   return {{.file = "reduce/rows.metal",
            .kernel = "reduce_rows",
@@ -125,13 +128,19 @@ Arrangement arrange_columns(const Chooser& choose, const Pass& pass) {
   if (on_gpu(problem)) {
     const auto is_wasteful = [&] { return ceil_div(packs, across) * across * 4 > packs * 5; };
     const auto is_too_few = [&] {
-      return walk.outer * packs < across * compute_units(problem) && reach * across >= 4 * threads;
+      return walk.outer * packs < 4 * across * compute_units(problem) && reach * across >= 4 * threads;
     };
     while (across * width * bytes > 128 && (is_wasteful() || is_too_few())) across /= 2;
     if (packs >= 32) across = choose("across", across, {8, 16, 32});
     const bool is_narrow = across * width * bytes < 128;
     const bool is_small = walk.outer * packs < busy_threads(problem);
     lanes = std::min(threads / across, floor_power_of_two(reach / (is_narrow || is_small ? 4 : 16)));
+    // Lanes beyond those that fill the device and a line of the cache only add to the combining.
+    const auto is_spare = [&] {
+      return walk.outer * packs * lanes > busy_threads(problem) && across * width * bytes * lanes > 64 &&
+             reach <= 16 * lanes;
+    };
+    while (lanes > 1 && is_spare()) lanes /= 2;
     run = packs >= 16 * across && !is_small ? std::clamp<std::int64_t>(8 / (width * bytes), 1, 4) : 1;
   }
   const std::int64_t strips = ceil_div(packs, across * run);
@@ -139,7 +148,9 @@ Arrangement arrange_columns(const Chooser& choose, const Pass& pass) {
   const std::int64_t unroll = on_gpu(problem) && run * width * bytes < 8 ? 8 : 4;
 
   const std::int64_t teams = walk.outer * strips;
-  const std::int64_t span = choose_span(choose, pass, walk.length, lanes * unroll, teams * across * lanes);
+  // A thread ends by combining all its states with others', so one wave of long spans is best.
+  const std::int64_t wanted = busy_threads(problem) / (pass.reducer.state_bytes() > 4 ? 4 : 2);
+  const std::int64_t span = choose_span(choose, pass, walk.length, lanes * unroll, teams * across * lanes, wanted);
   const std::int64_t splits = ceil_div(walk.length, span);
   return {{.file = "reduce/columns.metal",
            .kernel = "reduce_columns",
