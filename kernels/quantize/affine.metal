@@ -14,15 +14,15 @@
 using T = ELEMENT;
 using Q = LEVEL;
 
-// As PyTorch does on x86, it multiplies by the scale's reciprocal, and adds the zero point before it rounds.
+// As PyTorch does on the CPU, it multiplies by the scale's reciprocal. NaN counts as 0.
 struct Quantizer {
   float factor;
   float zero_point;
 
   Quantizer(float scale, int zero) : factor(1.0F / scale), zero_point(float(zero)) {}
   Q operator()(T element) const {
-    const float steps = rint(fma(float(element), factor, zero_point));
-    const float level = isnan(steps) ? zero_point : steps;
+    const float steps = rint(float(element) * factor);
+    const float level = (isnan(steps) ? 0.0F : steps) + zero_point;
     return Q(int(clamp(level, float(numeric_limits<Q>::min()), float(numeric_limits<Q>::max()))));
   }
 };

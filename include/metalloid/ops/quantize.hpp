@@ -5,7 +5,7 @@
 
 namespace metalloid::ops {
 
-/// `clamp(round(input / scale + zero_point))`, as int8, uint8, int16 or uint16. Ties round to even.
+/// `clamp(round(input / scale) + zero_point)`, as int8, uint8, int16 or uint16. Ties round to even.
 METALLOID_API Tensor quantize_per_tensor(const Tensor& input, const OpInput& scale, const OpInput& zero_point,
                                          DType dtype, const OpOptions& options = {});
 /// The same, with a scale and a zero point for each position of `axis`.

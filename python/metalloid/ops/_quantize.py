@@ -12,7 +12,7 @@ def _plain(dtype: Any) -> Any:
 
 
 def quantize_per_tensor(input: Any, scale: Any, zero_point: Any, dtype: Any) -> Tensor:
-    """`clamp(round(input / scale + zero_point))`. Ties round to even."""
+    """`clamp(round(input / scale) + zero_point)`. Ties round to even."""
     return call("quantize_per_tensor", (input, scale, zero_point), {"dtype": _plain(dtype)})[0]
 
 

@@ -19,6 +19,7 @@ struct WalkAxis {
 
 void Walk::merge() {
   std::vector<Strides*> all;
+  all.reserve(strides.size());
   for (Strides& each : strides) all.push_back(&each);
   const bool is_single = product(shape) == 1;
   merge_axes(shape, all);

@@ -35,7 +35,9 @@ def run(graph, inputs, device, outer=None):
             attributes["outputs"] = len(each.output)
         results = NODES[each.op_type](*(values[name] for name in each.input), **attributes)
         results = results if isinstance(results, tuple | list) else [results]
-        values.update((name, metalloid.tensor(x, device)) for name, x in zip(each.output, results, strict=False) if name)
+        values.update(
+            (name, metalloid.tensor(x, device)) for name, x in zip(each.output, results, strict=False) if name
+        )
     return [values[slot.name] for slot in graph.output]
 
 
@@ -77,8 +79,8 @@ NODES |= {
 
 # Element-wise.
 
-SAME_NAMES = """Abs Add Ceil Cos Erf Exp Expm1 Floor Greater HardSwish IsNaN Less Log Log1p MatMul Mish Mul Neg Reciprocal
-Relu Round Sigmoid Sign Sin Sqrt Sub Tanh Where"""
+SAME_NAMES = """Abs Add Ceil Cos Erf Exp Expm1 Floor Greater HardSwish IsNaN Less Log Log1p MatMul Mish Mul Neg
+Reciprocal Relu Round Sigmoid Sign Sin Sqrt Sub Tanh Where"""
 NODES |= {name: getattr(ops, name.lower()) for name in SAME_NAMES.split()}
 NODES |= {
     "And": ops.logical_and,
@@ -209,7 +211,7 @@ def batch_norm(x, weight, bias, mean, variance, epsilon=1e-5, momentum=0.9, trai
 
 
 @node("Gemm")
-def gemm(a, b, c=None, alpha=1.0, beta=1.0, transA=0, transB=0):  # noqa: N803
+def gemm(a, b, c=None, alpha=1.0, beta=1.0, transA=0, transB=0):
     if a.ndim == 1:
         return gemm(ops.unsqueeze(a, 0), b, c, alpha, beta, 0, transB)[0]
     return ops.gemm(a, b, c, alpha=alpha, beta=beta, trans_a=bool(transA), trans_b=bool(transB))
@@ -260,7 +262,9 @@ def conv_transpose(x, weight, bias=None, group=1, kernel_shape=None, output_padd
         output_shape = [n * step for n, step in zip(x.shape[2:], window.strides, strict=True)]
     if output_shape is None:
         padding = [before for before, _ in window.pads]
-        return window.op("conv_transpose")(x, weight, bias, window.strides, padding, output_padding, group, window.dilations)
+        return window.op("conv_transpose")(
+            x, weight, bias, window.strides, padding, output_padding, group, window.dilations
+        )
     y = window.op("conv_transpose")(x, weight, bias, window.strides, 0, output_padding, group, window.dilations)
     excesses = [full - wanted for full, wanted in zip(y.shape[2:], output_shape, strict=True)]
     cuts = [halves(excess, auto_pad) if excess >= 0 else (0, excess) for excess in excesses]
@@ -270,7 +274,9 @@ def conv_transpose(x, weight, bias=None, group=1, kernel_shape=None, output_padd
 @node("MaxPool")
 def max_pool(x, outputs, ceil_mode=0, storage_order=0, **attributes):
     if storage_order:
-        return [ops.transpose(each, 2, 3) for each in max_pool(ops.transpose(x, 2, 3), outputs, ceil_mode, **attributes)]
+        return [
+            ops.transpose(each, 2, 3) for each in max_pool(ops.transpose(x, 2, 3), outputs, ceil_mode, **attributes)
+        ]
     window = Window(x, **attributes)
     x, padding = window.padded(x, -math.inf)
     arguments = (window.kernel, window.strides, padding, window.dilations)
@@ -283,7 +289,9 @@ def average_pool(x, ceil_mode=0, count_include_pad=0, **attributes):
 
     def pool(array):
         array, padding = window.padded(array)
-        return window.op("avg_pool")(array, window.kernel, window.strides, padding, bool(ceil_mode), bool(count_include_pad))
+        return window.op("avg_pool")(
+            array, window.kernel, window.strides, padding, bool(ceil_mode), bool(count_include_pad)
+        )
 
     if count_include_pad or window.padded(x)[0] is x:
         return pool(x)
@@ -329,7 +337,9 @@ def unsqueeze(x, axes):
 @node("Slice")
 def slice_(x, starts, ends, axes=None, steps=None):
     count = starts.size
-    for bounds in zip(listed(axes) or range(count), listed(starts), listed(ends), listed(steps) or [1] * count, strict=True):
+    for bounds in zip(
+        listed(axes) or range(count), listed(starts), listed(ends), listed(steps) or [1] * count, strict=True
+    ):
         x = ops.slice(x, *bounds)
     return ops.contiguous(x)
 
@@ -410,7 +420,9 @@ def scatter_elements(x, indices, updates, axis=0, reduction="none"):
     arguments = (x, axis, from_start(indices, x.shape[axis]), updates)
     if reduction == "none":
         return ops.scatter(*arguments)
-    return ops.scatter_reduce(*arguments, {"add": "sum", "mul": "prod", "max": "amax", "min": "amin"}.get(reduction, reduction))
+    return ops.scatter_reduce(
+        *arguments, {"add": "sum", "mul": "prod", "max": "amax", "min": "amin"}.get(reduction, reduction)
+    )
 
 
 @node("ScatterND")
@@ -451,9 +463,6 @@ def affine(per_tensor, per_channel, x, scale, zero_point, dtype, axis, block_siz
 @node("QuantizeLinear")
 def quantize(x, scale, zero_point=0, axis=1, block_size=0, output_dtype=onnx.TensorProto.UINT8):
     dtype = dtype_of(output_dtype) if isinstance(zero_point, int) else zero_point.dtype
-    if scale.size == 1 and int(zero_point) % 2 == 1:
-        # ONNX rounds before it adds the zero point, and PyTorch after. That moves ties if it is odd.
-        x, scale = ops.round(x / scale), scale / scale
     return affine(ops.quantize_per_tensor, ops.quantize_per_channel, x, scale, zero_point, dtype, axis, block_size)
 
 

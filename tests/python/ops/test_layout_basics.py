@@ -33,9 +33,9 @@ def test_a_grouped_round_trip_is_within_a_step(device, rng):
     assert (error <= np.abs(np.asarray(scales))[..., None] * 1.001).all()
 
 
-def test_affine_levels_saturate(device):
+def test_affine_levels_saturate_and_ties_round_before_the_zero_point_is_added(device):
     x = metalloid.tensor([np.inf, -np.inf, np.nan, 1e30, 2.5, 3.5], device)
-    assert ops.quantize_per_tensor(x, 1, 10, "int8").tolist() == [127, -128, 10, 127, 12, 14]
+    assert ops.quantize_per_tensor(x, 1, 11, "int8").tolist() == [127, -128, 11, 127, 13, 15]
 
 
 X = np.zeros((2, 3), np.float32)

@@ -2,8 +2,9 @@
 
 import numpy as np
 import pytest
-from harness import FLOATS, compare, misaligned, random, scattered, to_device, to_torch, torch
 from metalloid import ops
+
+from harness import FLOATS, compare, misaligned, random, scattered, to_device, to_torch, torch
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*quantized tensor creation")
 EXACT = {"upcast": False, "ulps": 0}
@@ -22,7 +23,8 @@ def test_quantize_per_tensor(device, rng, real, dtype):
     x = random(rng, (9, 120), real, scale=8)
     x[0, :6] = torch.tensor([0.25, 0.75, -0.25, -0.75, 1e6, -1e6])
     both = (ops.quantize_per_tensor, levels_per_tensor)
-    compare(*both, x, 0.5, 3, dtype, device=device, thorough=real == torch.bfloat16, **EXACT)
+    # Versions of PyTorch agree on ties only if the zero point is even.
+    compare(*both, x, 0.5, 4, dtype, device=device, thorough=real == torch.bfloat16, **EXACT)
     compare(*both, scattered(rng, x), torch.tensor(0.07), torch.tensor(100), dtype, device=device, **EXACT)
     compare(*both, misaligned(x[0, :7]), 0.1, 0, dtype, device=device, **EXACT)
 
