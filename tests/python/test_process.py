@@ -12,9 +12,9 @@ def blocks(page):
     return re.findall(r"^```python\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
 
 
-def test_the_readmes_example(python, root):
-    [example] = blocks(root / "README.md")
-    assert python("-c", example) == "[10. 20. 30. 40.]\n"
+def test_the_readmes_examples(python, root):
+    printed = [python("-c", example) for example in blocks(root / "README.md")]
+    assert printed == ["[10. 20. 30. 40.]\n", "1.0 [0.0, 2.0]\n"]
 
 
 @pytest.mark.parametrize("library", ["numpy", "torch", "mlx.core"])
