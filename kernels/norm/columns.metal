@@ -7,7 +7,7 @@
 //   WIDTH     neighbouring columns that a thread takes
 //   DOWN      SIMD groups that share those columns, taking their rows in turn
 //   BATCH     rows that a thread loads at once
-//   BY_MATRIX whether a SIMD group keeps to one matrix
+//   BY_MATRIX whether a SIMD group keeps to one matrix. WIDTH is then 1
 #include "load_if.h"
 #include "summary.h"
 
@@ -50,6 +50,10 @@ struct Walk {
   Index step;
   // The same for all of a SIMD group: no thread visits an element this far past its first.
   Index reach;
+  // Before this, all its threads have elements. The CPU then needs no masks.
+  Index full_reach;
+
+  bool is_full(Index passed, int rows) const { return BY_MATRIX && passed + ((rows - 1) * step) < full_reach; }
 };
 
 inline Walk walk_of(constant Columns& shape, uint3 group, uint simd, uint lane) {
@@ -69,6 +73,9 @@ inline Walk walk_of(constant Columns& shape, uint3 group, uint simd, uint lane) 
   walk.end = base + min(start + Index(shape.part_size), Index(shape.size));
   walk.step = DOWN * Index(shape.pitch);
   walk.reach = (BY_MATRIX ? walk.end - base - start : Index(shape.part_size)) - skipped;
+  const Index lanes_end = (across + 1) * 32;
+  const bool has_all = BY_MATRIX && walk.matrix < Index(shape.matrices) && lanes_end <= Index(shape.pitch);
+  walk.full_reach = has_all ? walk.reach - lanes_end + 1 : 0;
   return walk;
 }
 
@@ -80,11 +87,12 @@ struct Batch {
 #define EACH_ROW(k) _Pragma("unroll") for (int k = 0; k < BATCH; ++k)
 #define EACH_COLUMN(i) _Pragma("unroll") for (int i = 0; i < WIDTH; ++i)
 
+template <bool IsFull>
 inline Batch load_batch(device const T* x, Walk walk, Index passed) {
   Batch batch;
   EACH_ROW(k) {
     const Index at = walk.first + (passed + (k * walk.step));
-    batch.has[k] = walk.is_active && at < walk.end;
+    batch.has[k] = IsFull || (walk.is_active && at < walk.end);
     batch.rows[k] = as_floats(load_if<Pack<T, WIDTH>>(batch.has[k], x, at));
   }
   return batch;
@@ -127,7 +135,11 @@ inline Summaries summarize(device const T* x, Walk walk) {
   Summaries own;
   EACH_COLUMN(i) own.columns[i] = empty_summary();
   for (Index passed = 0; passed < walk.reach; passed += BATCH * walk.step) {
-    const Batch batch = load_batch(x, walk, passed);
+    if (walk.is_full(passed, BATCH)) {
+      add_batch(own.columns[0], load_batch<true>(x, walk, passed), 0, passed == 0);
+      continue;
+    }
+    const Batch batch = load_batch<false>(x, walk, passed);
     EACH_COLUMN(i) add_batch(own.columns[i], batch, i, passed == 0);
   }
   if (IS_SOFTMAX) return own;
@@ -160,8 +172,12 @@ struct Maps {
 };
 
 inline void write(device const T* x, device U* y, Walk walk, Maps maps) {
-  for (Index passed = 0; passed < walk.reach; passed += BATCH * walk.step) {
-    Batch batch = load_batch(x, walk, passed);
+  Index passed = 0;
+  for (; walk.is_full(passed, 1); passed += walk.step) {
+    y[walk.first + passed] = U(maps.columns[0](float(x[walk.first + passed])));
+  }
+  for (; passed < walk.reach; passed += BATCH * walk.step) {
+    Batch batch = load_batch<false>(x, walk, passed);
     EACH_ROW(k) {
       if (!batch.has[k]) continue;
       EACH_COLUMN(i) batch.rows[k].elements[i] = maps.columns[i](batch.rows[k].elements[i]);
@@ -205,7 +221,7 @@ kernel void map_columns(device const T* x, device const W* weight, device const 
                         uint3 group [[threadgroup_position_in_grid]], uint simd [[simdgroup_index_in_threadgroup]],
                         uint lane [[thread_index_in_simdgroup]]) {
   const Walk walk = walk_of(shape, group, simd, lane);
-  if (!walk.is_active) return;
+  if (walk.matrix >= Index(shape.matrices)) return;
   Maps maps;
   EACH_COLUMN(i) {
     Index fold = walk.column + i;

@@ -18,7 +18,8 @@
 #define COMPACT 0
 #endif
 
-// The CPU keeps a long share in memory, and visits only the packs that are there.
+// On the CPU, masks are slow and the cache is near. So a team reads its segment anew in each pass, in whole vectors: the
+// edge is the last 32 elements, of which only those count that no pack has.
 #define IS_ROLLED (ON_CPU && TEAM > 1)
 #if IS_ROLLED
 #define EACH_PACK(k, segment) for (int k = 0; k * TEAM < (segment).packs; ++k)
@@ -40,10 +41,17 @@ struct Segment {
   // The thread's place in the team.
   int member;
 
-  bool has_pack(int k) const { return (k * TEAM) + member < packs; }
+  bool has_pack(int k) const { return IS_ROLLED || (k * TEAM) + member < packs; }
   int pack_at(int k) const { return head + (((k * TEAM) + member) * WIDTH); }
+#if IS_ROLLED
+  int edge_at() const { return size - TEAM + member; }
+  bool visits_edge() const { return packs < size; }
+  bool has_edge() const { return edge_at() >= packs; }
+#else
   int edge_at() const { return member < head ? member : member + (packs * WIDTH); }
-  bool has_edge() const { return RAGGED && edge_at() < size; }
+  bool visits_edge() const { return RAGGED && edge_at() < size; }
+  bool has_edge() const { return visits_edge(); }
+#endif
 };
 
 using Values = Pack<float, WIDTH>;
@@ -66,13 +74,23 @@ inline Values values_of(Held held) { return held; }
 #endif
 
 struct Share {
-  Held packs[PACKS];
+  thread Held* packs;
   float edge;
+  device const T* x;
+
+  Values values(Segment segment, int k) const {
+    return values_of(IS_ROLLED ? hold(true, x, segment.offset + segment.pack_at(k)) : packs[k]);
+  }
 };
 
-inline void load(thread Share& share, Segment segment, device const T* x) {
-  EACH_PACK(k, segment) share.packs[k] = hold(segment.has_pack(k), x, segment.offset + segment.pack_at(k));
-  if (RAGGED) share.edge = float(load_if<T>(segment.has_edge(), x, segment.offset + segment.edge_at()));
+// `packs` has room for PACKS.
+inline void load(thread Share& share, thread Held* packs, Segment segment, device const T* x) {
+  share.packs = packs;
+  share.x = x;
+  if (!IS_ROLLED) {
+    EACH_PACK(k, segment) share.packs[k] = hold(segment.has_pack(k), x, segment.offset + segment.pack_at(k));
+  }
+  if (RAGGED || IS_ROLLED) share.edge = float(load_if<T>(segment.visits_edge(), x, segment.offset + segment.edge_at()));
 }
 
 // Adds a zero that the compiler cannot see, which stops it keeping one pass's floats for the next.
@@ -125,7 +143,7 @@ struct Meeting {
 inline Summary summarize_softmax(thread Share& share, Segment segment, Meeting meeting, uint zero) {
   float top = segment.has_edge() ? max(share.edge, -MAXFLOAT) : -MAXFLOAT;
   EACH_PACK(k, segment) {
-    const Values values = values_of(share.packs[k]);
+    const Values values = share.values(segment, k);
     float highest = values.elements[0];
 #pragma unroll
     for (int i = 1; i < WIDTH; ++i) highest = max(highest, values.elements[i]);
@@ -137,9 +155,9 @@ inline Summary summarize_softmax(thread Share& share, Segment segment, Meeting m
 
   float sum = 0;
   float peaks = 0;
-  if (segment.has_edge()) add_term(share.edge - top, sum, peaks);
+  if (segment.visits_edge()) add_term(segment.has_edge() ? share.edge - top : -INFINITY, sum, peaks);
   EACH_PACK(k, segment) {
-    Values values = values_of(share.packs[k]);
+    Values values = share.values(segment, k);
     float part = -0.0f;
     float part_peaks = 0;
 #pragma unroll
@@ -160,7 +178,7 @@ inline Summary summarize_softmax(thread Share& share, Segment segment, Meeting m
 inline float rough_mean(thread const Share& share, Segment segment, Meeting meeting) {
   float sum = segment.has_edge() ? share.edge : 0.0f;
   EACH_PACK(k, segment) {
-    const Values values = values_of(share.packs[k]);
+    const Values values = share.values(segment, k);
     float part = -0.0f;
 #pragma unroll
     for (int i = 0; i < WIDTH; ++i) part += values.elements[i];
@@ -176,7 +194,7 @@ inline Summary summarize_moments(thread Share& share, Segment segment, Meeting m
   float distances = segment.has_edge() ? share.edge - center : 0.0f;
   float squares = distances * distances;
   EACH_PACK(k, segment) {
-    const Values values = values_of(share.packs[k]);
+    const Values values = share.values(segment, k);
     float part = -0.0f;
     float part_squares = -0.0f;
 #pragma unroll

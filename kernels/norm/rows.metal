@@ -58,7 +58,7 @@ inline Segment segment_of(constant Rows& rows, Place place, int turn) {
   if (segment.number >= Index(rows.segments)) segment.size = 0;
   segment.offset = (segment.row * length) + segment.start;
   segment.head = RAGGED ? min(int(-segment.offset & (WIDTH - 1)), segment.size) : 0;
-  segment.packs = int(uint(segment.size - segment.head) / WIDTH);
+  segment.packs = IS_ROLLED ? segment.size & -TEAM : int(uint(segment.size - segment.head) / WIDTH);
   return segment;
 }
 
@@ -75,18 +75,25 @@ inline Pack<float, Width> load_weights(device const W* weights) {
   return values;
 }
 
-// Maps the elements from `at` in a row. `weight` and `bias` start at the row's first channel.
+// Maps the elements from `first + lane` in a row. `weight` and `bias` start at the row's first channel.
 template <int Width>
-inline Pack<float, Width> mapped(Pack<float, Width> values, Map map, Index at, constant Rows& rows,
+inline Pack<float, Width> mapped(Pack<float, Width> values, Map map, Index first, int lane, constant Rows& rows,
                                  device const W* weight, device const W* bias) {
+  const Index at = first + lane;
+  // On the CPU, all the lanes look up their planes together, unless those are narrower than they.
+  if (AFFINE == BY_PLANE && IS_ROLLED && rows.plane.value < TEAM) {
+    return {{for_channel(map, weight, bias, quotient(at, rows.plane))(values.elements[0])}};
+  }
   if (AFFINE == BY_PLANE) {
-    Index plane = at;
+    constexpr int kSpan = IS_ROLLED ? TEAM : Width;
+    Index plane = first;
     const Index left = Index(rows.plane.value) - split_off(plane, rows.plane);
-    const Map first = for_channel(map, weight, bias, plane);
-    const Map second = ALIGNED || Width == 1 ? first : for_channel(map, weight, bias, plane + Index(left < Width));
+    const Map one = for_channel(map, weight, bias, plane);
+    const Map next = ALIGNED || kSpan == 1 ? one : for_channel(map, weight, bias, plane + Index(left < kSpan));
 #pragma unroll
     for (int i = 0; i < Width; ++i) {
-      const Map own = {map.center, i < left ? first.scale : second.scale, i < left ? first.offset : second.offset};
+      const bool is_next = lane + i >= left;
+      const Map own = {map.center, is_next ? next.scale : one.scale, is_next ? next.offset : one.offset};
       values.elements[i] = own(values.elements[i]);
     }
     return values;
@@ -108,6 +115,10 @@ template <bool HoldsExponentials>
 inline void write(thread const Share& share, Segment segment, Summary summary, constant Rows& rows,
                   device const W* weight, device const W* bias, device U* y) {
   Map map = map_of(summary, rows.epsilon);
+  // The positions of `lead` are the same for all the lanes on the CPU.
+  const int lane = IS_ROLLED ? segment.member : 0;
+  Segment lead = segment;
+  if (IS_ROLLED) lead.member = 0;
   if (AFFINE != BY_ELEMENT) {
     Index row = segment.row;
     const Index channel = split_off(row, rows.groups) * Index(rows.planes);
@@ -117,19 +128,20 @@ inline void write(thread const Share& share, Segment segment, Summary summary, c
   }
   EACH_PACK(k, segment) {
     if (!segment.has_pack(k)) continue;
-    Values values = values_of(share.packs[k]);
+    Values values = HoldsExponentials ? values_of(share.packs[k]) : share.values(segment, k);
     if (HoldsExponentials) {
 #pragma unroll
       for (int i = 0; i < WIDTH; ++i) values.elements[i] *= map.scale;
     } else {
-      values = mapped(values, map, segment.start + segment.pack_at(k), rows, weight, bias);
+      values = mapped(values, map, lead.start + lead.pack_at(k), lane, rows, weight, bias);
     }
     store(y + (segment.offset + segment.pack_at(k)), values);
   }
-  if (segment.has_edge()) {
+  if (IS_ROLLED) simdgroup_barrier(mem_flags::mem_device);
+  if (segment.visits_edge()) {
     const Pack<float, 1> edge = {{share.edge}};
     store(y + (segment.offset + segment.edge_at()),
-          mapped(edge, map, segment.start + segment.edge_at(), rows, weight, bias));
+          mapped(edge, map, lead.start + lead.edge_at(), lane, rows, weight, bias));
   }
 }
 
@@ -141,8 +153,9 @@ kernel void normalize_rows(device const T* x, device const W* weight, device con
                            uint simd [[simdgroup_index_in_threadgroup]], uint lane [[thread_index_in_simdgroup]]) {
   threadgroup float slots[MEETING_SLOTS];
   const Place place = {flat_group(group), simd, lane};
+  Held packs[SEGMENTS][PACKS];
   Share shares[SEGMENTS];
-  EACH_TURN(turn) load(shares[turn], segment_of<true>(rows, place, turn), x);
+  EACH_TURN(turn) load(shares[turn], packs[turn], segment_of<true>(rows, place, turn), x);
   EACH_TURN(turn) {
     const Segment segment = segment_of<true>(rows, place, turn);
     const Summary summary = summarize(shares[turn], segment, {slots, simd}, rows.zero);
@@ -156,8 +169,9 @@ kernel void summarize_rows(device const T* x, device Summary* summaries, constan
                            uint lane [[thread_index_in_simdgroup]]) {
   threadgroup float slots[MEETING_SLOTS];
   const Place place = {flat_group(group), simd, lane};
+  Held packs[SEGMENTS][PACKS];
   Share shares[SEGMENTS];
-  EACH_TURN(turn) load(shares[turn], segment_of<false>(rows, place, turn), x);
+  EACH_TURN(turn) load(shares[turn], packs[turn], segment_of<false>(rows, place, turn), x);
   EACH_TURN(turn) {
     const Segment segment = segment_of<false>(rows, place, turn);
     const Summary summary = summarize(shares[turn], segment, {slots, simd}, rows.zero);
@@ -174,13 +188,14 @@ kernel void map_rows(device const T* x, device const W* weight, device const W* 
   const Index last = Index(rows.segments - 1) / (SEGMENTS * (THREADS / TEAM));
   if (flat_group(group) > last) return;
   const Place place = {ON_CPU ? flat_group(group) : last - flat_group(group), simd, lane};
+  Held packs[SEGMENTS][PACKS];
   Share shares[SEGMENTS];
   Summary found[SEGMENTS];
   EACH_TURN(turn) {
     const Segment segment = segment_of<false>(rows, place, turn);
     Index row = segment.row;
     found[turn] = summary_at(summaries, variances, split_off(row, rows.slices));
-    load(shares[turn], segment, x);
+    load(shares[turn], packs[turn], segment, x);
   }
   EACH_TURN(turn) write<false>(shares[turn], segment_of<false>(rows, place, turn), found[turn], rows, weight, bias, y);
 }

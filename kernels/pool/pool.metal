@@ -116,7 +116,7 @@ kernel void pool_direct(device const T* x, constant Windows& windows, constant L
 #endif
 }
 
-#if STRIDE_W && TAPS_W
+#if (STRIDE_W == 1 || STRIDE_W == 2 || STRIDE_W == 4) && TAPS_W
 // Small windows on rows of whole packs. A thread takes WIDTH neighbours: each of their rows is one pack, and a few
 // elements on either side of it.
 kernel void pool_runs(device const T* x, constant Windows& windows, constant Lines& lines, device T* y INDICES_ARGUMENT,

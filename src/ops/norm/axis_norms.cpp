@@ -65,9 +65,10 @@ bool is_row_in_registers(const OpProblem& problem) {
          norm::fits_registers(problem, axis.length, problem.outputs[0].dtype);
 }
 
-/// One launch walks whole columns. Long ones must be many, and wide enough to be read in whole sectors.
+/// One launch walks whole columns. Long ones must be many, and wide enough to fill sectors or the CPU's lanes.
 bool suits_whole_columns(const OpProblem& problem) {
   const norm::Columns axis = softmax_axis(problem);
+  if (on_cpu(problem) && axis.count < 32 && axis.length >= 32) return false;
   if (axis.length <= 256) return true;
   return on_gpu(problem) && axis.count >= 16 && axis.matrices * axis.count >= compute_units(problem) * 512;
 }

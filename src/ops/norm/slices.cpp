@@ -20,7 +20,7 @@ constexpr std::int64_t kShareRegisters = 32;
 /// On the CPU a share is an array on the stack.
 constexpr std::int64_t kCpuPacks = 1024;
 /// On the CPU, a row up to this long goes to one lane, and a longer one to all 32.
-constexpr std::int64_t kCpuLaneRow = 16;
+constexpr std::int64_t kCpuLaneRow = kSimd - 1;
 
 std::int64_t power_above(std::int64_t value) {
   return static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(value)));
@@ -115,7 +115,10 @@ RowCut packed(const OpProblem& problem, const Job& job, const Rows& rows) {
 
 RowCut cut_for_cpu(Planner& planner, const Rows& rows, bool is_whole) {
   const bool is_short = rows.length <= kCpuLaneRow;
-  return {.segment_length = is_whole ? rows.length : std::min(rows.length, kCpuPacks * kSimd / 4),
+  // The last segment must fill the lanes too.
+  std::int64_t segment = is_whole ? rows.length : std::min(rows.length, kCpuPacks * kSimd / 4);
+  while (rows.length % segment != 0 && rows.length % segment < kSimd) --segment;
+  return {.segment_length = segment,
           .team = is_short ? 1 : kSimd,
           .packs = is_short ? rows.length : kCpuPacks,
           .threads = threadgroup_setting(planner, rows.length <= 512 ? 256 : kSimd, kSimd, 256)};
@@ -155,7 +158,7 @@ RowCut cut_rows(Planner& planner, const Job& job, const Rows& rows, bool is_whol
 
 bool weights_are_aligned(const Job& job, const Rows& rows, const RowCut& cut) {
   if (cut.is_ragged) return false;
-  if (rows.plane != 0) return rows.plane % cut.width == 0;
+  if (rows.plane != 0) return rows.plane % (cut.packs == kCpuPacks ? kSimd : cut.width) == 0;
   const auto is_aligned = [&](const std::optional<Operand>& operand) {
     return !operand || aligned_width(*operand) >= std::min(cut.width, kPackBytes / bytes_of(operand->dtype()));
   };
@@ -228,14 +231,14 @@ ColumnCut cut_columns(Planner& planner, const Job& job, const Columns& columns, 
     const std::int64_t pitch = columns.count * fold;
     return is_gpu ? pitch % cut.width == 0 && pitch >= kSimd * cut.width : pitch % kSimd == 0 || pitch >= 512;
   };
-  while (!is_whole && !is_full() && columns.length / fold >= 64) fold *= 2;
+  while (!is_whole && !is_full() && columns.length / fold >= (is_gpu ? 64 : 16)) fold *= 2;
   cut.pitch = columns.count * fold;
   cut.rows = ceil_div(columns.length, fold);
   while (cut.pitch % cut.width != 0) cut.width /= 2;
 
   cut.threads = threadgroup_setting(planner, is_gpu ? 256 : kSimd, kSimd, 256);
   const std::int64_t batches = columns.matrices * size / (cut.width * kBatch * 1024 * compute_units(planner.problem()));
-  const std::int64_t each = is_whole ? kBatch : kBatch * (is_gpu ? std::clamp<std::int64_t>(batches, 1, 8) : 8);
+  const std::int64_t each = is_whole ? kBatch : kBatch * (is_gpu ? std::clamp<std::int64_t>(batches, 1, 8) : 32);
   if (is_gpu) cut.down = std::min(power_below(cut.rows / each), cut.threads / kSimd);
   cut.part_rows = is_whole ? cut.rows : std::min(cut.rows, each * cut.down);
   return cut;
