@@ -8,6 +8,7 @@
 //   DOWN      SIMD groups that share those columns, taking their rows in turn
 //   BATCH     rows that a thread loads at once
 //   BY_MATRIX whether a SIMD group keeps to one matrix. WIDTH is then 1
+#include "lane_division.h"
 #include "load_if.h"
 #include "summary.h"
 
@@ -60,9 +61,9 @@ inline Walk walk_of(constant Columns& shape, uint3 group, uint simd, uint lane) 
   Walk walk;
   const Index tile = (flat_group(group) * (THREADS / 32 / DOWN)) + Index(simd / DOWN);
   walk.matrix = BY_MATRIX ? tile : (tile * 32) + Index(lane);
-  const Index across = split_off(walk.matrix, shape.across);
+  const Index across = lane_split(walk.matrix, shape.across);
   walk.column = (BY_MATRIX ? (across * 32) + Index(lane) : across) * WIDTH;
-  walk.part = split_off(walk.matrix, shape.parts);
+  walk.part = lane_split(walk.matrix, shape.parts);
   walk.down = simd % DOWN;
   walk.is_active = walk.matrix < Index(shape.matrices) && walk.column < Index(shape.pitch);
 
@@ -225,10 +226,10 @@ kernel void map_columns(device const T* x, device const W* weight, device const 
   Maps maps;
   EACH_COLUMN(i) {
     Index fold = walk.column + i;
-    const Index column = split_off(fold, shape.columns);
-    const Index slice = (walk.matrix * Index(shape.slices)) + quotient(column, shape.columns_in_slice);
+    const Index column = lane_split(fold, shape.columns);
+    const Index slice = (walk.matrix * Index(shape.slices)) + lane_quotient(column, shape.columns_in_slice);
     const Map map = map_of(summary_at(summaries, variances, slice), shape.epsilon);
-    maps.columns[i] = IS_SOFTMAX ? map : for_channel(map, weight, bias, quotient(column, shape.columns_in_channel));
+    maps.columns[i] = IS_SOFTMAX ? map : for_channel(map, weight, bias, lane_quotient(column, shape.columns_in_channel));
   }
   write(x, y, walk, maps);
 }

@@ -2,6 +2,7 @@
 //
 //   T     the elements' type
 //   EACH  elements that a thread takes, a threadgroup apart
+#include "lane_division.h"
 #include "load_if.h"
 
 #ifndef T
@@ -30,8 +31,8 @@ kernel void local_response_norm(device const T* x, device T* y, constant Respons
   float sums[EACH];
 #pragma unroll
   for (int i = 0; i < EACH; ++i) {
-    Index plane = quotient(first + (i * THREADS), response.inner);
-    channels[i] = split_off(plane, response.channels);
+    Index plane = lane_quotient(first + (i * THREADS), response.inner);
+    channels[i] = lane_split(plane, response.channels);
     sums[i] = 0;
   }
 

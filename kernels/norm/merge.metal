@@ -1,6 +1,7 @@
 // What is done with the summaries themselves. The macros are those of summary.h, and:
 //
 //   TEAM  threads that merge one slice: 1, 32 or THREADS
+#include "lane_division.h"
 #include "summary.h"
 
 #ifndef TEAM
@@ -38,7 +39,7 @@ kernel void merge_summaries(device const Summary* parts, device Summary* results
   const Index width = Index(shape.width.value);
   const Index pitch = Index(shape.slices.value) * width;
   Index outer = result;
-  const Index slice = split_off(outer, shape.slices);
+  const Index slice = lane_split(outer, shape.slices);
   parts += (outer * Index(shape.parts) * pitch) + (slice * width);
 
   constexpr int kBatch = ON_CPU ? 1 : 4;
@@ -49,7 +50,7 @@ kernel void merge_summaries(device const Summary* parts, device Summary* results
 #pragma unroll
     for (int k = 0; k < kBatch; ++k) {
       Index part = min(first + (k * TEAM) + member, count - 1);
-      const Index within = split_off(part, shape.width);
+      const Index within = lane_split(part, shape.width);
       batch[k] = parts[(part * pitch) + within];
     }
 #pragma unroll

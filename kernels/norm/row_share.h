@@ -18,8 +18,8 @@
 #define COMPACT 0
 #endif
 
-// On the CPU, masks are slow and the cache is near. So a team reads its segment anew in each pass, in whole vectors: the
-// edge is the last 32 elements, of which only those count that no pack has.
+// On the CPU, masks are slow and the cache is near. So a team reads its segment anew in each pass, in whole vectors:
+// the edge is the last 32 elements, of which only those count that no pack has.
 #define IS_ROLLED (ON_CPU && TEAM > 1)
 #if IS_ROLLED
 #define EACH_PACK(k, segment) for (int k = 0; k * TEAM < (segment).packs; ++k)
@@ -74,6 +74,7 @@ inline Values values_of(Held held) { return held; }
 #endif
 
 struct Share {
+  // They lie apart, so that the CPU keeps the rest in registers.
   thread Held* packs;
   float edge;
   device const T* x;

@@ -7,6 +7,7 @@
 //   AFFINE    what a weight belongs to: BY_ELEMENT of a row, BY_ROW, or BY_PLANE within a row
 //   ALIGNED   whether each pack has a pack of weights (BY_ELEMENT), or lies in one plane (BY_PLANE). If not, it lies in
 //             at most two
+#include "lane_division.h"
 #include "row_share.h"
 
 #define BY_ELEMENT 0
@@ -52,7 +53,7 @@ inline Segment segment_of(constant Rows& rows, Place place, int turn) {
   segment.start = 0;
   segment.size = int(length);
   if (!IsWholeRow && TEAM > 1) {
-    segment.start = split_off(segment.row, rows.segments_in_row) * Index(rows.segment_length);
+    segment.start = lane_split(segment.row, rows.segments_in_row) * Index(rows.segment_length);
     segment.size = int(min(length - segment.start, Index(rows.segment_length)));
   }
   if (segment.number >= Index(rows.segments)) segment.size = 0;
@@ -82,12 +83,12 @@ inline Pack<float, Width> mapped(Pack<float, Width> values, Map map, Index first
   const Index at = first + lane;
   // On the CPU, all the lanes look up their planes together, unless those are narrower than they.
   if (AFFINE == BY_PLANE && IS_ROLLED && rows.plane.value < TEAM) {
-    return {{for_channel(map, weight, bias, quotient(at, rows.plane))(values.elements[0])}};
+    return {{for_channel(map, weight, bias, lane_quotient(at, rows.plane))(values.elements[0])}};
   }
   if (AFFINE == BY_PLANE) {
     constexpr int kSpan = IS_ROLLED ? TEAM : Width;
     Index plane = first;
-    const Index left = Index(rows.plane.value) - split_off(plane, rows.plane);
+    const Index left = Index(rows.plane.value) - lane_split(plane, rows.plane);
     const Map one = for_channel(map, weight, bias, plane);
     const Map next = ALIGNED || kSpan == 1 ? one : for_channel(map, weight, bias, plane + Index(left < kSpan));
 #pragma unroll
@@ -121,7 +122,7 @@ inline void write(thread const Share& share, Segment segment, Summary summary, c
   if (IS_ROLLED) lead.member = 0;
   if (AFFINE != BY_ELEMENT) {
     Index row = segment.row;
-    const Index channel = split_off(row, rows.groups) * Index(rows.planes);
+    const Index channel = lane_split(row, rows.groups) * Index(rows.planes);
     if (HAS_WEIGHT) weight += channel;
     if (HAS_BIAS) bias += channel;
     if (AFFINE == BY_ROW) map = for_channel(map, weight, bias, 0);
@@ -194,7 +195,7 @@ kernel void map_rows(device const T* x, device const W* weight, device const W* 
   EACH_TURN(turn) {
     const Segment segment = segment_of<false>(rows, place, turn);
     Index row = segment.row;
-    found[turn] = summary_at(summaries, variances, split_off(row, rows.slices));
+    found[turn] = summary_at(summaries, variances, lane_split(row, rows.slices));
     load(shares[turn], packs[turn], segment, x);
   }
   EACH_TURN(turn) write<false>(shares[turn], segment_of<false>(rows, place, turn), found[turn], rows, weight, bias, y);

@@ -51,9 +51,9 @@ struct Line {
 inline Line line_of(constant Windows& windows, Index number) {
   Line line;
   line.number = number;
-  line.column = CHANNELS_LAST ? split_off(number, windows.axes[2].output) : 0;
-  line.h = span_of<TAPS_H>(windows, 1, split_off(number, windows.axes[1].output));
-  line.d = IS_FLAT ? Span{0, 1, 1, 1, 0, 1} : span_of<TAPS_D>(windows, 0, split_off(number, windows.axes[0].output));
+  line.column = CHANNELS_LAST ? lane_split(number, windows.axes[2].output) : 0;
+  line.h = span_of<TAPS_H>(windows, 1, lane_split(number, windows.axes[1].output));
+  line.d = IS_FLAT ? Span{0, 1, 1, 1, 0, 1} : span_of<TAPS_D>(windows, 0, lane_split(number, windows.axes[0].output));
   line.image = position_of(windows, number * Index(windows.axes[0].input), 0, 0);
   return line;
 }
@@ -76,6 +76,8 @@ inline void pool_one(device const T* x, device T* y, device long* indices, const
       const Index row = has_row ? position_of(windows, line.d.at(d), line.h.at(h), 0) : 0;
       UNROLL_ROW for (Index tap = 0; tap < (TAPS_W ? TAPS_W : w.taps); ++tap) {
         const bool is_inside = has_row & w.has(w.at(tap));
+        // On the CPU all the lanes may agree, and a branch then beats a mask.
+        if (BY_LINE && CHANNELS_LAST && !is_inside) continue;
         const Index position = row + w.at(tap);
         const auto pack = load_if<Pack<T, WIDTH>>(is_inside, x, ((line.image + position) * inner) + channel);
         EACH_OUTPUT(i) pooled[i].take(is_inside, pack.elements[i], position);
@@ -103,7 +105,7 @@ kernel void pool_direct(device const T* x, constant Windows& windows, constant L
                         uint simd [[simdgroup_index_in_threadgroup]], uint lane [[thread_index_in_simdgroup]]) {
   const Index tile = (flat_group(group) * (THREADS / 32)) + Index(simd);
   Index number = BY_LINE ? tile : (tile * 32) + Index(lane);
-  const Index along = split_off(number, lines.length);
+  const Index along = lane_split(number, lines.length);
   if (number >= Index(lines.count)) return;
   const Line line = line_of(windows, number);
 #if BY_LINE
@@ -124,7 +126,7 @@ kernel void pool_runs(device const T* x, constant Windows& windows, constant Lin
   constexpr int kPack = WIDTH * STRIDE_W;
   constexpr int kReach = ((WIDTH - 1) * STRIDE_W) + TAPS_W;
   Index number = (flat_group(group) * THREADS) + Index(thread_index);
-  const Index column = split_off(number, lines.length) * WIDTH;
+  const Index column = lane_split(number, lines.length) * WIDTH;
   if (number >= Index(lines.count)) return;
   const Line line = line_of(windows, number);
   const Index start = column * STRIDE_W;

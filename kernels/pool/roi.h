@@ -2,6 +2,7 @@
 // comes out of here lies in the image, and every loop is bounded by the image's size or by the sampling ratio.
 #pragma once
 
+#include "../norm/lane_division.h"
 #include "../ops/bad_index.h"
 #include "../ops/common.h"
 
@@ -33,10 +34,10 @@ struct Bin {
 inline Bin bin_of(constant Regions& regions, Index number) {
   Bin bin;
   bin.channel = 0;
-  if (regions.channels_last != 0) bin.channel = split_off(number, regions.channels);
-  bin.column = split_off(number, regions.columns);
-  bin.row = split_off(number, regions.rows);
-  if (regions.channels_last == 0) bin.channel = split_off(number, regions.channels);
+  if (regions.channels_last != 0) bin.channel = lane_split(number, regions.channels);
+  bin.column = lane_split(number, regions.columns);
+  bin.row = lane_split(number, regions.rows);
+  if (regions.channels_last == 0) bin.channel = lane_split(number, regions.channels);
   bin.box = number;
   return bin;
 }

@@ -7,6 +7,7 @@
 //   TAPS_D, TAPS_H, TAPS_W  the most elements of a window along each axis, or 0 if only the launch knows
 #pragma once
 
+#include "../norm/lane_division.h"
 #include "../norm/load_if.h"
 
 #ifndef IS_MAX
@@ -61,15 +62,15 @@ inline Span span_of(constant Windows& windows, int which, Index output, Index st
   const Index input = Index(axis.input);
   const Index taps = Taps > 0 ? Taps : Index(axis.taps);
   if (ADAPTIVE) {
-    const Index first = quotient(output * input, axis.output);
-    const Index end = quotient(((output + 1) * input) + Index(axis.output.value) - 1, axis.output);
+    const Index first = lane_quotient(output * input, axis.output);
+    const Index end = lane_quotient(((output + 1) * input) + Index(axis.output.value) - 1, axis.output);
     return {first, 1, taps, end, first, end - first};
   }
   const Index step = Taps == 1 ? 1 : Index(axis.dilation.value);
   const Index first = (output * stride) - Index(axis.padding);
   const Index padded_end = min(first + ((Index(axis.size) - 1) * step) + 1, input + Index(axis.padding));
   const Index end = Taps > 0 ? input : min(padded_end, input);
-  const Index inside = first >= 0 ? first : first + (quotient(step - 1 - first, axis.dilation) * step);
+  const Index inside = first >= 0 ? first : first + (lane_quotient(step - 1 - first, axis.dilation) * step);
   const Index count = windows.counts_padding != 0 ? padded_end - first : min(padded_end, input) - max(first, Index(0));
   return {Taps > 0 ? first : inside, step, taps, end, inside, count};
 }
@@ -96,9 +97,10 @@ struct Pooled {
   // As in PyTorch, the first of equal maxima wins, and the last NaN.
   void take(bool is_inside, T element, Index position) {
     const Accumulator<T> next = Accumulator<T>(element);
-    const bool wins = is_inside & ((next > value) | (next != next));
-    if (IS_MAX && HAS_INDICES) index = wins ? position : index;
-    value = IS_MAX ? (wins ? next : value) : (is_inside ? Accumulator<T>(value + next) : value);
+    const Accumulator<T> higher = next > value ? next : value;
+    const Accumulator<T> joined = IS_MAX ? (next != next ? next : higher) : Accumulator<T>(value + next);
+    if (HAS_INDICES) index = is_inside & ((next > value) | (next != next)) ? position : index;
+    value = is_inside ? joined : value;
   }
 
   T result(constant Windows& windows, Span d, Span h, Span w) const {

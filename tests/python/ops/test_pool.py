@@ -176,7 +176,8 @@ def test_boxes_as_lists_wild_and_of_no_image(rng, device, function):
     boxes = torch.tensor([[1, *corners] for corners in rng.choice(wild, (200, 4))]).float()
     with metalloid.check(strict=True):
         function(x.to("cpu"), boxes, 2)
-    assert to_torch(function(x, to_device(boxes, device), 2)).isfinite().all()
+    result = to_torch(function(x, to_device(boxes, device), 2))
+    assert result.isfinite().all() and not result[boxes.isnan().any(1)].any()
 
     for image in [2, -1, math.nan]:
         with pytest.raises(IndexError, match=function.__name__):
