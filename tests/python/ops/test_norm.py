@@ -4,8 +4,9 @@ import math
 
 import metalloid
 import pytest
-from harness import FLOATS, assert_close, compare, each_variant, misaligned, random, scattered, to_device, torch
 from metalloid import ops
+
+from harness import FLOATS, assert_close, compare, each_variant, misaligned, random, scattered, to_device, torch
 
 F = torch.nn.functional
 HALF, SINGLE = torch.float16, torch.float32
