@@ -71,13 +71,17 @@ kernel void fill_rows(constant TO& value, device Pack<TO>* to, constant Walk& wa
   }
 }
 
-// A threadgroup's first thread copies THREADS dense rows, in pieces of WIDTH elements. A step of the walk is a row.
+// A threadgroup's first thread copies RUN neighbouring dense rows, in pieces of WIDTH elements.
 kernel void copy_short_rows(const device FROM* from, device FROM* to, constant Walk& walk,
                             uint group [[threadgroup_position_in_grid]], uint local [[thread_index_in_threadgroup]]) {
+  constexpr int kAcross = RANK > 1 ? RANK - 2 : 0;
   if (local != 0) return;
-  const uint end = metal::min((group + 1) * THREADS, uint(walk.steps));
-  for (uint index = group * THREADS; index < end; ++index) {
-    const Offsets row = locate<RANK - 1>(walk, index);
-    copy_pieces<WIDTH>(to + row.to, from + row.from, walk.axes[RANK - 1].extent);
+  const uint first = step_along(walk, kAcross, group) * RUN;
+  const uint end = metal::min(first + RUN, walk.axes[kAcross].extent);
+  const uint length = walk.axes[RANK - 1].extent;
+  const Offsets at = locate<kAcross>(walk, group);
+  const Offsets across = strides_across(walk);
+  for (uint row = first; row < end; ++row) {
+    copy_pieces<WIDTH>(to + at.to + (row * across.to), from + at.from + (row * across.from), length);
   }
 }

@@ -18,6 +18,7 @@ namespace {
 constexpr std::int64_t kMaxElementsPerLaunch = std::int64_t{1} << 30;
 constexpr std::uint32_t kGroupThreads = 256;
 constexpr std::uint32_t kSimdWidth = 32;
+constexpr std::uint32_t kShortRowsInGroup = 32;
 constexpr std::size_t kPackBytes = 16;
 // As in kernels/tensor/strided.h.
 constexpr int kUnknown = 9999;
@@ -235,18 +236,35 @@ class Copier {
   std::int64_t least_tiled_extent() const { return is_cpu() ? kSimdWidth : kSimdWidth / 2; }
 
   /// kernels/tensor/pieces.h says why the CPU needs this.
-  bool run_short_rows(const Region& region) const {
+  bool run_short_rows(Region& region) const {
     constexpr std::int64_t kLineBytes = 64;
-    const Axis& row = region.axes.back();
+    const Axis row = region.axes.back();
     const auto size = static_cast<std::int64_t>(size_of(to_type_));
     const bool is_short = row.extent % kSimdWidth != 0 && row.extent * size <= 64 * kLineBytes;
     if (!is_cpu() || region.axes.size() == 1 || !is_short) return false;
     if (from_type_ != to_type_ || row.from_stride != 1 || row.to_stride != 1) return false;
+    if (row.extent * size < 2 * kLineBytes) block_rows(region);
     Choice choice = choose(Choice::Kernel::copy_short_rows, region);
     choice.width = std::bit_floor(static_cast<std::uint32_t>(std::min(row.extent, kLineBytes / size)));
     choice.threads = kSimdWidth;
-    launch(choice, region, static_cast<std::uint32_t>(row.extent), 1, choice.threads);
+    choice.run = kShortRowsInGroup;
+    launch(choice, region, static_cast<std::uint32_t>(row.extent), choice.run, 1);
     return true;
+  }
+
+  /// Where rows are transposed, takes a few at a time across the source's densest axis, to use up its cache lines.
+  void block_rows(Region& region) const {
+    constexpr std::int64_t kBlock = kShortRowsInGroup;
+    std::vector<Axis>& axes = region.axes;
+    const std::size_t inner = axes.size() - 2;
+    const auto densest = std::ranges::min_element(axes.begin(), axes.end() - 1, {},
+                                                  [](const Axis& axis) { return std::abs(axis.from_stride); });
+    if (densest == axes.end() - 2 || axes[inner].extent < 2 * kBlock) return;
+    if (axes[inner].extent % kBlock != 0) run(region.split(inner, axes[inner].extent / kBlock * kBlock));
+    const Axis blocks{axes[inner].extent / kBlock, axes[inner].from_stride * kBlock, axes[inner].to_stride * kBlock};
+    axes[inner].extent = kBlock;
+    std::rotate(densest, densest + 1, axes.end() - 2);
+    axes.insert(axes.end() - 3, blocks);
   }
 
   /// Of the axes with `least` to `most` elements, the one along which the source is densest, or else the last.

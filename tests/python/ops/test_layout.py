@@ -84,6 +84,7 @@ def test_registered_ops_write_dense_outputs(device, rng):
         ((3, 301), (1, 0), torch.float32),
         ((5, 70, 8), (0, 2, 1), torch.float32),
         ((7, 9, 21), (1, 0, 2), torch.float32),
+        ((70, 2, 9, 3), (2, 1, 0, 3), torch.float32),
         ((7, 9, 24), (1, 0, 2), torch.float16),
         ((3, 2, 2111), (1, 0, 2), torch.float16),
     ],
