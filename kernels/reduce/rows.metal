@@ -16,7 +16,7 @@ kernel void reduce_rows(PASS_BUFFERS, THREAD_POSITION) {
   // Other spare teams repeat the last span, as they must reach the shuffles or the barrier.
   if (LANES == 32 && team.number >= spans) return;
   Index row = min(team.number, spans - 1);
-  const Index begin = split_off(row, pass.splits) * Index(pass.span);
+  const Index begin = LAST ? 0 : split_off(row, pass.splits) * Index(pass.span);
   const Index length = min(Index(pass.span), Index(pass.length) - begin);
   const Index start = (row * Index(pass.outer_stride)) + begin;
   const Index head = PEEL ? min(-start & (WIDTH - 1), length) : 0;

@@ -42,6 +42,8 @@ kernel void reduce_slabs(PASS_BUFFERS, constant Slabs& slabs, THREAD_POSITION) {
     }
 #pragma clang loop unroll(disable)
     for (; row < run.length; row += 4) state = combine(state, take<4>(tile, top, row, run.inner, weight, parameter));
+    // A sum starts from +0, as in the other kernels.
+    if (FOLD == FOLD_SUM) state = combine(empty_state(), state);
     STORE(run.first_column + column, state);
   }
 }

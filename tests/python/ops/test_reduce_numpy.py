@@ -11,6 +11,13 @@ def test_argmax_and_argmin_find_nan(device):
     assert (ops.argmax(x).item(), ops.argmin(x).item()) == (1, 1)
 
 
+@pytest.mark.parametrize("variant", ["slabs", "rows", "columns"])
+def test_a_sum_of_negative_zeros_is_positive(variant, device):
+    with ops.options(variant=variant):
+        total = ops.sum(metalloid.tensor(np.full((6, 11), -0.0, np.float32), device), 1)
+    assert not np.signbit(np.asarray(total)).any()
+
+
 def test_a_reversed_view(device):
     host = np.random.default_rng(0).integers(-9, 10, (3, 70, 40)).astype(np.float32)
     x, host = metalloid.tensor(host, device)[:, ::-1], host[:, ::-1]
