@@ -1,12 +1,13 @@
 // Squares a tensor with a custom kernel, and takes the gradient with another.
 #include <metalloid/metalloid.hpp>
+#include <metalloid/ops.hpp>
 
 #include <iostream>
 
 using metalloid::KernelInput;
 using metalloid::MetalKernel;
 using metalloid::Tensor;
-using Tensors = std::vector<Tensor>;
+using metalloid::Tensors;
 
 namespace {
 
@@ -44,8 +45,8 @@ int main() {
                                    return for_each_element(backward, {primals[0], cotangents[0]});
                                  });
 
-  const Tensor x = Tensor::from_vector<float>({1, 2, 3, 4}, {2, 2}).transpose(0, 1);
-  const Tensors y = square({x});
-  print("y", y[0]);
-  print("dx", square.vjp({x}, {Tensor::full(x.shape(), 1, x.dtype())}, y)[0]);
+  const auto sum_of_squares = [&](const Tensor& x) { return metalloid::ops::sum(square({x})[0]); };
+  const auto [value, gradient] = metalloid::value_and_grad(sum_of_squares)(Tensor::from_vector<float>({1, 2, 3}, {3}));
+  print("value", value);
+  print("gradient", gradient);
 }

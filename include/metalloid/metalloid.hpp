@@ -1,5 +1,6 @@
 #pragma once
 
+#include <metalloid/autograd.hpp>
 #include <metalloid/buffer.hpp>
 #include <metalloid/cache.hpp>
 #include <metalloid/check.hpp>

@@ -33,6 +33,7 @@ from ._errors import (
 )
 from ._files import load, load_safetensors, save
 from ._fuse import fuse
+from ._gradients import grad, stop_gradient, value_and_grad, vjp
 from ._profile import ProfileRecord, profile
 from ._shader import ShaderLibrary, compile_shader
 from ._tune import TunedKernel, tune, tuned
@@ -87,6 +88,7 @@ __all__ = [
     "from_dlpack",
     "full",
     "fuse",
+    "grad",
     "int8",
     "int16",
     "int32",
@@ -98,6 +100,7 @@ __all__ = [
     "ops",
     "profile",
     "save",
+    "stop_gradient",
     "synchronize",
     "tensor",
     "tensor_map",
@@ -107,5 +110,7 @@ __all__ = [
     "uint16",
     "uint32",
     "uint64",
+    "value_and_grad",
+    "vjp",
     "zeros",
 ]  # fmt: skip

@@ -7,8 +7,8 @@ from typing import Any
 import torch
 
 from ._arrays import tensor
-from ._custom_function import custom_function
-from ._trees import leaves, with_leaves
+from ._custom_function import apply_rule, custom_function
+from ._trees import fill, hollow, leaves, leaves_of_kind, with_leaves
 
 
 def stream_handle_getter() -> Callable[[int], int]:
@@ -34,63 +34,13 @@ class _Call:
     result: Any = None
 
 
-def _hollow(tree: Any) -> Any:
-    return with_leaves(tree, (torch.Tensor if isinstance(leaf, torch.Tensor) else leaf for leaf in leaves(tree)))
-
-
-def _fill(tree: Any, tensors: Any) -> Any:
-    supply = iter(tensors)
-    return with_leaves(tree, (next(supply) if leaf is torch.Tensor else leaf for leaf in leaves(tree)))
-
-
-def _tensors(tree: Any) -> list[Any]:
-    return [leaf for leaf in leaves(tree) if isinstance(leaf, torch.Tensor)]
-
-
-def _in_order_of(primals: Any, gradients: Any) -> Any:
-    """Lines the keys of each dict up with those of the primals, and spreads a None over a whole branch."""
-    if gradients is None:
-        return [None] * len(leaves(primals))
-    if isinstance(primals, dict) and isinstance(gradients, dict):
-        return [_in_order_of(branch, gradients.get(key)) for key, branch in primals.items()]
-    if isinstance(primals, list | tuple) and isinstance(gradients, list | tuple) and len(primals) == len(gradients):
-        return [_in_order_of(*pair) for pair in zip(primals, gradients, strict=True)]
-    return gradients
-
-
-def _match_gradients(name: str, primals: Any, returned: Any) -> list[Any]:
-    """A gradient or None for each PyTorch tensor among the primals."""
-    inputs = leaves(primals)
-    gradients = leaves(_in_order_of(primals, returned))
-    if len(gradients) != len(inputs):
-        # The rule may leave out the primals that are not arrays.
-        inputs = [leaf for leaf in inputs if hasattr(leaf, "__dlpack__")]
-        gradients = leaves(returned)
-    if len(gradients) != len(inputs):
-        raise ValueError(f"the vjp of {name} returned {len(gradients)} gradients for {len(inputs)} arrays")
-
-    matched = []
-    for position, (primal, gradient) in enumerate(zip(inputs, map(_to_torch, gradients), strict=True)):
-        if not isinstance(primal, torch.Tensor):
-            continue
-        if gradient is not None and not isinstance(gradient, torch.Tensor):
-            raise TypeError(f"the vjp of {name} returned a {type(gradient).__name__} as gradient {position}")
-        if gradient is not None and gradient.shape != primal.shape:
-            raise ValueError(
-                f"the vjp of {name} returned the shape {tuple(gradient.shape)} as gradient {position}, "
-                f"whose primal has the shape {tuple(primal.shape)}"
-            )
-        matched.append(gradient)
-    return matched
-
-
 class CustomFunction(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     def forward(context: Any, call: _Call, *inputs: Any) -> tuple[Any, ...]:
-        result = call.function.forward(*_fill(call.args, inputs), **call.kwargs)
+        result = call.function.forward(*fill(call.args, inputs), **call.kwargs)
         result = with_leaves(result, map(_to_torch, leaves(result)))
-        outputs = _tensors(result)
-        call.result = _hollow(result)
+        outputs = leaves_of_kind(result, torch.Tensor)
+        call.result = hollow(result, torch.Tensor)
         context.call = call
         context.input_count = len(inputs)
         context.save_for_backward(*inputs, *(outputs if call.function.rule_takes_outputs else []))
@@ -101,22 +51,18 @@ class CustomFunction(torch.autograd.Function):  # type: ignore[misc]
     def backward(context: Any, *cotangents: Any) -> tuple[Any, ...]:
         call: _Call = context.call
         function = call.function
-        if function.rule is None:
-            raise RuntimeError(f"{function.name} has no gradient: give it one with @{function.name}.vjp")
         saved = context.saved_tensors
-        args = _fill(call.args, saved[: context.input_count])
-        primals = args[0] if len(args) == 1 else args
+        args = fill(call.args, saved[: context.input_count])
         # The cotangent of a sum is one broadcast element, which a kernel that ignores strides would overrun.
-        arguments = [primals, _fill(call.result, (cotangent.contiguous() for cotangent in cotangents))]
-        if function.rule_takes_outputs:
-            arguments.append(_fill(call.result, saved[context.input_count :]))
-        return None, *_match_gradients(function.name, primals, function.rule(*arguments))
+        dense = fill(call.result, (cotangent.contiguous() for cotangent in cotangents))
+        outputs = fill(call.result, saved[context.input_count :]) if function.rule_takes_outputs else None
+        return None, *apply_rule(function, args, dense, outputs, torch.Tensor, _to_torch)
 
 
 def apply(function: custom_function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     for keyword, value in kwargs.items():
-        if torch.is_grad_enabled() and any(leaf.requires_grad for leaf in _tensors(value)):
+        if torch.is_grad_enabled() and any(leaf.requires_grad for leaf in leaves_of_kind(value, torch.Tensor)):
             raise TypeError(f"{function.name} has gradients only for positional arguments, but '{keyword}' needs one")
-    call = _Call(function, _hollow(args), kwargs)
-    outputs = CustomFunction.apply(call, *_tensors(args))
-    return _fill(call.result, outputs)
+    call = _Call(function, hollow(args, torch.Tensor), kwargs)
+    outputs = CustomFunction.apply(call, *leaves_of_kind(args, torch.Tensor))
+    return fill(call.result, outputs)

@@ -3,6 +3,7 @@
 #include "dlpack.h"
 #include "exchange.h"
 #include "loans.h"
+#include "recording.h"
 #include "streams.h"
 
 #include <algorithm>
@@ -99,7 +100,8 @@ class TorchTensors {
     if (is_neg_(array).is(Py_True) || (view.dtype == dlpack::kTypes.back() && is_conj_(array).is(Py_True))) {
       fail(PyExc_BufferError, "it is a conjugated or negated view");
     }
-    if (!purpose.passing || view.device.device_type != dlpack::kCuda) {
+    // A recorder may keep the tensor.
+    if (!purpose.passing || Recorder::is_listening() || view.device.device_type != dlpack::kCuda) {
       return consume(capsule.is_valid() ? capsule : to_dlpack_(array));
     }
     Layout layout = layout_of(view);

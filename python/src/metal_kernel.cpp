@@ -1,5 +1,6 @@
 #include "checking.h"
 #include "exchange.h"
+#include "recording.h"
 #include "streams.h"
 
 #include <metalloid/metal_kernel.hpp>
@@ -110,8 +111,14 @@ bool reads_shared_memory(const KernelCall& call) {
 }
 
 std::vector<Tensor> call_checked(const MetalKernel& kernel, KernelCall& call, const Checker& checker) {
+  std::vector<Tensor> inputs;
+  for (const KernelInput& input : call.inputs) {
+    if (const auto* tensor = std::get_if<Tensor>(&input)) inputs.push_back(*tensor);
+  }
   std::vector<Tensor> outputs;
   std::vector<Finding> findings = without_gil([&] {
+    // A recorder must see the caller's tensors, not their stand-ins.
+    const Recorder hidden;
     const Stream home = *call.stream.stream();
     std::vector<TensorUse> uses;
     for (KernelInput& input : call.inputs) {
@@ -128,6 +135,7 @@ std::vector<Tensor> call_checked(const MetalKernel& kernel, KernelCall& call, co
     for (Tensor& output : outputs) output = output.to(home);
     return found;
   });
+  report_kernel(kernel.definition().name, inputs, outputs, {});
   // The checker can only guess which arguments are outputs, and whether they were filled. Here both are known.
   const auto is_unwritten = [](const Finding& finding) { return finding.kind == Finding::Kind::never_written; };
   if (call.init_value) std::erase_if(findings, is_unwritten);

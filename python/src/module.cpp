@@ -38,4 +38,5 @@ NB_MODULE(_core, module) {
   bind_ops(module);
   bind_op_definitions(module);
   bind_profiler(module);
+  bind_gradients(module);
 }

@@ -2,6 +2,7 @@
 #include "checked_ops.h"
 #include "op_arguments.h"
 #include "ordering.h"
+#include "recording.h"
 
 #include <metalloid/tensor_map.hpp>
 
@@ -119,6 +120,7 @@ void encode(const Plan& self, nb::handle input_values, nb::handle output_values,
   std::vector<Tensor> all = inputs;
   all.insert(all.end(), outputs.begin(), outputs.end());
   run_in_order(all, [&] {
+    report_kernel(self.op + "/" + self.plan.variant(), inputs, {}, outputs);
     const std::vector<Buffer> input_buffers = buffers_of(inputs);
     const std::vector<Buffer> output_buffers = buffers_of(outputs);
     for (const Tensor& tensor : all) order_after(stream, tensor.stream());

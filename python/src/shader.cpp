@@ -2,6 +2,7 @@
 
 #include "checking.h"
 #include "exchange.h"
+#include "recording.h"
 #include "streams.h"
 #include "values.h"
 
@@ -257,12 +258,24 @@ std::vector<Finding> dispatch_checked(const ShaderKernel& kernel, ShaderCall& ca
   return run_checked(checker, uses, [&](const Stream& stream) { dispatch(kernel, call, stream); });
 }
 
+void report_call(const ShaderKernel& kernel, const ShaderCall& call) {
+  std::vector<Tensor> arrays;
+  std::vector<Tensor> written;
+  for (const Binding& binding : call.bindings) {
+    if (!binding.tensor) continue;
+    arrays.push_back(*binding.tensor);
+    if (binding.argument->writable) written.push_back(*binding.tensor);
+  }
+  report_kernel(kernel.reflection.info().name, arrays, {}, written);
+}
+
 void call_shader(const ShaderKernel& kernel, const nb::args& values, nb::handle threads, nb::handle group_size,
                  nb::handle casts, nb::handle threadgroup_memory, nb::handle stream) {
   ShaderCall call{bind_all(kernel, values, casts, stream.is_none())};
   set_grid(call, kernel.reflection.info(), threads, group_size);
   set_threadgroup_memory(call, threadgroup_memory);
   const Stream where = choose_stream(call, stream);
+  if (Recorder::is_listening()) without_gil([&] { report_call(kernel, call); });
   if (const Checker* checker = active_checker()) {
     report(without_gil([&] { return dispatch_checked(kernel, call, where, *checker); }));
   } else {

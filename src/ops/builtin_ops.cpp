@@ -44,6 +44,8 @@ void add_rope_op(Definitions& ops);
 void add_svd_ops(Definitions& ops);
 
 // backward/
+void add_elementwise_backward_ops(Definitions& ops);
+void add_pool_backward_ops(Definitions& ops);
 
 Definitions builtin_ops() {
   Definitions ops;
@@ -88,6 +90,8 @@ Definitions builtin_ops() {
   add_svd_ops(ops);
 
   // backward/
+  add_elementwise_backward_ops(ops);
+  add_pool_backward_ops(ops);
 
   return ops;
 }

@@ -26,4 +26,10 @@ void Recorder::report(const Operation& operation) {
   listener.callback_(operation);
 }
 
+void Recorder::outside(const std::function<void()>& work) const {
+  const Recorder restores_the_newest;
+  newest() = outer_;
+  work();
+}
+
 }  // namespace metalloid::tensor

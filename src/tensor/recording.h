@@ -16,11 +16,11 @@ struct OpCall;
 
 struct Operation {
   enum class Kind : std::uint8_t {
-    /// The output shares the input's memory. Their layouts and offsets say how.
+    /// The output shares the input's memory.
     view,
     /// The output has the input's values, in its own type and on its own device.
     copy,
-    /// The output, which is not new, has been overwritten with the input, or with a constant if there is none.
+    /// The output, which is not new, is about to be overwritten with the input, or with a constant if there is none.
     assignment,
     kernel,
     function,
@@ -36,6 +36,13 @@ struct Operation {
   const CustomFunction* function = nullptr;
   /// For `Kind::op`.
   const OpCall* call = nullptr;
+  /// What the layouts of a view do not always tell: the axes of "permute" and "transpose", the axis and the index of
+  /// "select", and the axis, the first index and the step of "slice".
+  std::span<const std::int64_t> arguments = {};
+  /// What a function's forward read besides its inputs.
+  std::span<const Tensor> captured = {};
+  /// The existing tensors that a kernel is about to write to, or that a function's forward may have written to.
+  std::span<const Tensor> overwritten = {};
 };
 
 /// While it exists, it is told of each operation that its thread has queued. Only the newest is, and not of those
@@ -49,6 +56,9 @@ class METALLOID_API Recorder {
 
   static bool is_listening();
   static void report(const Operation& operation);
+
+  /// Runs `work` in the sight of the recorder that this one displaced.
+  void outside(const std::function<void()>& work) const;
 
  private:
   std::function<void(const Operation&)> callback_;

@@ -38,6 +38,8 @@ class Storage {
   const Buffer& share();
   const Stream& stream() const { return stream_; }
   bool is_read_only() const { return kind_ == Kind::read_only; }
+  /// Whether it has an owner who can write to it unseen.
+  bool is_foreign() const { return kind_ != Kind::allocated; }
 
   /// Makes `reader` wait for the writes so far.
   void before_read(const Stream& reader);
@@ -88,6 +90,11 @@ inline const detail::TensorState& state_of(const Tensor& tensor) { return *detai
 
 /// The layout has been checked, and lies within the storage.
 Tensor make_tensor(std::shared_ptr<Storage> storage, Layout layout, std::int64_t offset);
+
+/// The same elements, as what a recorder takes for another tensor.
+inline Tensor with_new_identity(const Tensor& tensor) {
+  return make_tensor(state_of(tensor).storage, tensor.layout(), tensor.offset());
+}
 
 /// A row-major tensor for work on `stream` to fill in. The shape has been checked.
 Tensor make_output(const Stream& stream, Shape shape, DType dtype);

@@ -200,16 +200,16 @@ void Tensor::copy_from(const Tensor& source) const {
           fmt::format("copy_from: the tensor has stride 0 along axis {}, so its elements share memory", axis));
     }
   }
+  tensor::recorded(Operation::Kind::assignment, "copy_from", source, *this);
   tensor::Deferrer* deferrer = tensor::Deferrer::current();
   if (deferrer == nullptr || !deferrer->take_assignment(*this, source)) overwrite(*this, source);
-  tensor::recorded(Operation::Kind::assignment, "copy_from", source, *this);
 }
 
 void Tensor::fill(Scalar value) const {
   check_writable("fill", *this);
+  tensor::Recorder::report({.kind = Operation::Kind::assignment, .name = "fill", .inputs = {}, .outputs = {this, 1}});
   state_of(*this).storage->before_write();
   tensor::fill_elements(*this, value);
-  tensor::Recorder::report({.kind = Operation::Kind::assignment, .name = "fill", .inputs = {}, .outputs = {this, 1}});
 }
 
 void Tensor::synchronize() const {

@@ -6,6 +6,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <numeric>
 
 namespace metalloid {
@@ -15,15 +16,24 @@ using tensor::tuple_text;
 
 namespace {
 
-Tensor view_at(std::string_view op, const Tensor& base, Layout layout, std::int64_t offset) {
-  return tensor::recorded(tensor::Operation::Kind::view, op, base,
-                          tensor::make_tensor(tensor::state_of(base).storage, std::move(layout), offset));
+/// As `Operation::arguments`.
+using Arguments = std::span<const std::int64_t>;
+
+Tensor view_at(std::string_view op, const Tensor& base, Layout layout, std::int64_t offset, Arguments arguments = {}) {
+  Tensor view = tensor::make_tensor(tensor::state_of(base).storage, std::move(layout), offset);
+  tensor::Recorder::report({.kind = tensor::Operation::Kind::view,
+                            .name = op,
+                            .inputs = {&base, 1},
+                            .outputs = {&view, 1},
+                            .arguments = arguments});
+  return view;
 }
 
 /// `shift` takes the first element to the view's. A view with no elements stays put, and so within the buffer.
-Tensor view_of(std::string_view op, const Tensor& base, Layout layout, std::int64_t shift = 0) {
+Tensor view_of(std::string_view op, const Tensor& base, Layout layout, std::int64_t shift = 0,
+               Arguments arguments = {}) {
   const bool is_empty = std::ranges::count(layout.shape, 0) != 0;
-  return view_at(op, base, std::move(layout), base.offset() + (is_empty ? 0 : shift));
+  return view_at(op, base, std::move(layout), base.offset() + (is_empty ? 0 : shift), arguments);
 }
 
 Layout without_axis(Layout layout, std::size_t axis) {
@@ -91,7 +101,7 @@ Tensor Tensor::permute(const std::vector<std::int64_t>& axes) const {
   if (axes.size() != ndim() || std::popcount(seen) != std::ssize(axes)) {
     throw ArgumentError(fmt::format("permute: the axes {} do not name each of {} once", tuple_text(axes), ndim()));
   }
-  return view_of("permute", *this, std::move(result));
+  return view_of("permute", *this, std::move(result), 0, axes);
 }
 
 Tensor Tensor::transpose(std::int64_t axis, std::int64_t other_axis) const {
@@ -100,7 +110,7 @@ Tensor Tensor::transpose(std::int64_t axis, std::int64_t other_axis) const {
   Layout result = layout();
   std::swap(result.shape[first], result.shape[second]);
   std::swap(result.strides[first], result.strides[second]);
-  return view_of("transpose", *this, std::move(result));
+  return view_of("transpose", *this, std::move(result), 0, std::array{axis, other_axis});
 }
 
 Tensor Tensor::slice(std::int64_t axis, std::optional<std::int64_t> start, std::optional<std::int64_t> stop,
@@ -118,7 +128,7 @@ Tensor Tensor::slice(std::int64_t axis, std::optional<std::int64_t> start, std::
   Layout result = layout();
   result.shape[sliced] = is_empty ? 0 : ((end - first + (step > 0 ? -1 : 1)) / step) + 1;
   if (result.shape[sliced] > 1) result.strides[sliced] *= step;
-  return view_of("slice", *this, std::move(result), first * strides()[sliced]);
+  return view_of("slice", *this, std::move(result), first * strides()[sliced], std::array{axis, first, step});
 }
 
 Tensor Tensor::select(std::int64_t axis, std::int64_t index) const {
@@ -129,7 +139,7 @@ Tensor Tensor::select(std::int64_t axis, std::int64_t index) const {
         fmt::format("select: index {} is out of range for axis {} of shape {}", index, chosen, tuple_text(shape())));
   }
   return view_of("select", *this, without_axis(layout(), chosen),
-                 (index < 0 ? index + extent : index) * strides()[chosen]);
+                 (index < 0 ? index + extent : index) * strides()[chosen], std::array{axis, index});
 }
 
 Tensor Tensor::flip(std::int64_t axis) const {

@@ -21,7 +21,8 @@ def test_the_readmes_examples(python, root):
 def test_the_manuals_examples(python, root, library):
     """Each `print` is followed by a comment with what it prints."""
     pytest.importorskip(library)
-    examples = [block for block in blocks(root / "docs/python.md") if f"import {library}" in block]
+    pages = [root / "docs/python.md", root / "docs/gradients.md"]
+    examples = [block for page in pages for block in blocks(page) if f"import {library}" in block]
     assert examples
     for example in examples:
         assert python("-c", example).splitlines() == re.findall(r"print\(.*\)  # (.*)", example)
