@@ -40,6 +40,14 @@ void global_maximum(Step& step) {
   });
 }
 
+void regions(Step& step) {
+  Attributes attributes = step.problem.attributes;
+  attributes.erase("output_size");
+  attributes["input_size"] = step.shape(0);
+  const OpInput input = step.problem.op == "roi_pool" ? step.operand(0) : OpInput();
+  step.give(0, [&] { return step.call("roi_backward", {step.gradient(), step.input(1), input}, attributes); });
+}
+
 }  // namespace
 
 Rules pool_rules() {
@@ -50,6 +58,8 @@ Rules pool_rules() {
       {{"adaptive_avg_pool1d", "adaptive_avg_pool2d", "adaptive_avg_pool3d"}, {kNothing}, windows},
       {{"global_avg_pool"}, {kNothing}, global_average},
       {{"global_max_pool"}, {kInput0}, global_maximum},
+      {{"roi_pool"}, {kAllInputs, kNoGradient}, regions},
+      {{"roi_align"}, {kInput1, kNoGradient}, regions},
   };
 }
 

@@ -46,6 +46,7 @@ void add_svd_ops(Definitions& ops);
 // backward/
 void add_elementwise_backward_ops(Definitions& ops);
 void add_pool_backward_ops(Definitions& ops);
+void add_roi_backward_ops(Definitions& ops);
 
 Definitions builtin_ops() {
   Definitions ops;
@@ -92,6 +93,7 @@ Definitions builtin_ops() {
   // backward/
   add_elementwise_backward_ops(ops);
   add_pool_backward_ops(ops);
+  add_roi_backward_ops(ops);
 
   return ops;
 }

@@ -406,3 +406,8 @@ def test_a_chain_longer_than_the_stack_is_deep(x):
 def test_mistakes(error, message, mistake):
     with pytest.raises(error, match=message):
         mistake(metalloid.tensor([1.0, 2.0, 3.0]))
+
+
+def test_the_example_learns(python, root, device):
+    losses = [float(line.split()[-1]) for line in python(root / "examples/train.py", device).splitlines()]
+    assert losses[0] > 0.5 and losses[-1] < 0.05

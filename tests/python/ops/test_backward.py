@@ -2,8 +2,10 @@
 
 import metalloid
 import pytest
-from harness import FLOATS, compare, random, scattered, to_device, torch
 from metalloid import ops
+from test_pool import plain_roi_align, plain_roi_pool, random_boxes
+
+from harness import FLOATS, assert_close, compare, random, scattered, to_device, torch
 
 F = torch.nn.functional
 
@@ -74,6 +76,40 @@ def test_pool_backward(kind, dtype, device, rng):
 def test_bad_calls_of_pool_backward(attributes, message):
     with pytest.raises(ValueError, match=f"pool_backward: .*{message}"):
         ops.call("pool_backward", [metalloid.zeros((2, 4))], {"input_size": (2, 8), "axes": 1} | attributes)
+
+
+@pytest.mark.parametrize(
+    ("op", "attributes", "dtype"),
+    [
+        ("roi_pool", {}, torch.float32),
+        ("roi_align", {"sampling_ratio": -1, "aligned": False}, torch.float32),
+        ("roi_align", {"sampling_ratio": 2, "aligned": True}, torch.bfloat16),
+    ],
+    ids=str,
+)
+def test_roi_backward(op, attributes, dtype, device, rng):
+    x, boxes = scattered(rng, random(rng, (2, 3, 10, 13), dtype)), random_boxes(rng)
+    gradient = scattered(rng, random(rng, (len(boxes), 3, 3, 2), dtype))
+    reference = plain_roi_pool if op == "roi_pool" else plain_roi_align
+    arguments = ((3, 2), 0.5, *attributes.values())
+    exact = backward_of(lambda x: reference(x, boxes, *arguments), x.double(), gradient.double())
+    given = attributes | {"input_size": tuple(x.shape), "spatial_scale": 0.5}
+    inputs = (gradient, boxes, x if op == "roi_pool" else None)
+    # As in the forward op, positions of up to 13 are rounded to float.
+    compare(
+        lambda *inputs: ops.call("roi_backward", inputs, given),
+        lambda gradient, *_: exact.to(gradient.dtype),
+        *inputs,
+        device=device,
+        thorough=dtype == torch.float32,
+        scale=13,
+    )
+
+    x, boxes, gradient = to_device((x, boxes, gradient), device)
+    _, [found] = metalloid.vjp(lambda x: getattr(ops, op)(x, boxes, *arguments), [x], [gradient])
+    assert_close(found, exact, dtype, scale=13)
+    with pytest.raises(ValueError, match=f"'{op}' has no gradient with respect to its input 'boxes'"):
+        metalloid.vjp(lambda boxes: getattr(ops, op)(x, boxes, *arguments), [boxes], [gradient])
 
 
 @pytest.mark.slow
