@@ -135,3 +135,56 @@ def test_software_float64(device):
     with ops.options(software_float64=True):
         assert "#define FLOAT64 2" in fused.source(x)
         assert fused(x).item() == -99 * 2.0**-40
+
+
+def test_gradients_both_ways_round(device):
+    def loss(x, w):
+        return ops.mean(ops.square(ops.gelu(x * w + 1) - x))
+
+    rng = np.random.default_rng(0)
+    x, w = (metalloid.tensor(rng.standard_normal(shape, np.float32), device).clone() for shape in ((6, 40), (40,)))
+    (value, gradients), unfused = kernels_of(metalloid.value_and_grad(loss, (0, 1)), x, w)
+    for function in (fuse(metalloid.value_and_grad(loss, (0, 1))), metalloid.value_and_grad(fuse(loss), (0, 1))):
+        (got_value, got_gradients), kernels = kernels_of(function, x, w)
+        assert len(kernels) < len(unfused)
+        for got, expected in zip((got_value, *got_gradients), (value, *gradients), strict=True):
+            np.testing.assert_allclose(np.asarray(got), np.asarray(expected), rtol=1e-5, atol=1e-7)
+
+
+def test_gradients_through_writes_and_views(device):
+    def loss(x):
+        h = x * x
+        square = h * h
+        h += x
+        h[0] = x[1] * 3
+        return ops.sum(square * h + h.T)
+
+    x = metalloid.tensor([[1.0, 2.0], [-3.0, 0.5]], device)
+    expected = metalloid.grad(loss)(x).tolist()
+    assert fuse(metalloid.grad(loss))(x).tolist() == expected
+    assert metalloid.grad(fuse(loss))(x).tolist() == expected
+
+
+@pytest.mark.slow
+def test_every_activation_fuses_with_its_gradient(device):
+    names = [
+        "relu",
+        "relu6",
+        "leaky_relu",
+        "elu",
+        "selu",
+        "silu",
+        "gelu",
+        "hardswish",
+        "mish",
+        "sigmoid",
+        "tanh",
+        "erf",
+    ]
+
+    def loss(x):
+        total = ops.gelu(x, approximate="tanh") + ops.clamp(x, -1, 1) ** x.shape[0] + ops.maximum(x, -x) / (x * x + 1)
+        return ops.sum(sum((getattr(ops, name)(x) for name in names), total))
+
+    x = metalloid.tensor([-2.5, -0.5, 0.25, 7.0], device)
+    np.testing.assert_array_equal(np.asarray(fuse(metalloid.grad(loss))(x)), np.asarray(metalloid.grad(loss)(x)))
