@@ -20,7 +20,7 @@
 namespace metalloid::ops {
 namespace {
 
-constexpr std::int64_t kDefaultSweeps = 30;
+constexpr std::int64_t kDefaultSweeps = 60;
 constexpr std::int64_t kMaxSweeps = 100;
 // The plan's length grows with it.
 constexpr std::int64_t kMaxOrder = 32768;
@@ -268,12 +268,11 @@ void plan_small(Planner& planner) {
 }
 
 /// The first sweeps spread each matrix over the device, with a launch for each round. One more launch has the rest,
-/// with a threadgroup for each matrix. That is slow for a large matrix, but a small one seldom gets there, and saves
-/// launches.
+/// with a threadgroup for each matrix. That saves idle launches, but is slow, so a large matrix must seldom get there.
 std::int64_t spread_sweeps(const OpProblem& problem, const Sizes& sizes) {
   const std::int64_t sweeps = problem.integer("max_sweeps");
   if (sizes.padded_columns == 2 * kBlock || sizes.matrices >= 2 * compute_units(problem)) return 0;
-  return sizes.columns <= 256 ? std::min<std::int64_t>(sweeps, 12) : sweeps;
+  return std::min<std::int64_t>(sweeps, sizes.columns <= 256 ? 12 : 30);
 }
 
 void plan_blocks(Planner& planner) {
