@@ -6,6 +6,7 @@
 //   STRIDE_W       the stride along a row, or 0 if only the launch knows
 //   PADDING_W      the padding along a row, for `pool_runs`
 //   BY_LINE        whether a SIMD group walks one line of outputs, so that all else is the same for its lanes
+//   TEAM           lanes that share a wide window, taking the elements of each row in turn
 #include "window.h"
 
 #ifndef WIDTH
@@ -15,6 +16,7 @@
 #define STRIDE_W 2
 #define PADDING_W 0
 #define BY_LINE 0
+#define TEAM 1
 #endif
 
 // A line is the outputs that are neighbours in memory: a row, or the channels of a pixel.
@@ -34,8 +36,10 @@ constant constexpr int kBlock = 1024;
 #endif
 #if TAPS_W
 #define UNROLL_ROW _Pragma("unroll")
-#else
+#elif ON_CPU
 #define UNROLL_ROW
+#else
+#define UNROLL_ROW _Pragma("unroll 4")
 #endif
 
 // What the outputs of a line share.
@@ -63,19 +67,24 @@ inline Span row_span(constant Windows& windows, Index column) {
 }
 
 // `at` is a channel, or else a column.
-inline void pool_one(device const T* x, device T* y, device long* indices, constant Windows& windows, Line line,
-                     Index at) {
+inline void pool_one(device const T* x, device T* y, device long* indices, constant Windows& windows, Line line, Index at,
+                     Index member) {
   const Index inner = CHANNELS_LAST ? Index(windows.inner) : 1;
   const Index channel = CHANNELS_LAST ? at : 0;
   const Span w = row_span(windows, CHANNELS_LAST ? line.column : at);
+  // On a GPU, a loop along a row visits only what is inside the input, and needs no tests.
+  constexpr bool kIsClipped = TAPS_W == 0 && !ON_CPU;
+  const Index inside = lane_quotient(max(w.end - w.first, Index(0)) + w.step - 1, windows.axes[2].dilation);
+  const Index taps = TAPS_W ? TAPS_W : (kIsClipped ? inside : w.taps);
   Pooled pooled[WIDTH];
   EACH_OUTPUT(i) pooled[i] = nothing_pooled(windows, line.d, line.h, w);
   UNROLL_ROWS for (Index d = 0; d < (TAPS_D ? TAPS_D : line.d.taps); ++d) {
     UNROLL_ROWS for (Index h = 0; h < (TAPS_H ? TAPS_H : line.h.taps); ++h) {
       const bool has_row = line.d.has(line.d.at(d)) & line.h.has(line.h.at(h));
       const Index row = has_row ? position_of(windows, line.d.at(d), line.h.at(h), 0) : 0;
-      UNROLL_ROW for (Index tap = 0; tap < (TAPS_W ? TAPS_W : w.taps); ++tap) {
-        const bool is_inside = has_row & w.has(w.at(tap));
+      if (kIsClipped && !has_row) continue;
+      UNROLL_ROW for (Index tap = member; tap < taps; tap += TEAM) {
+        const bool is_inside = kIsClipped || (has_row & w.has(w.at(tap)));
         // On the CPU all the lanes may agree, and a branch then beats a mask.
         if (BY_LINE && CHANNELS_LAST && !is_inside) continue;
         const Index position = row + w.at(tap);
@@ -85,6 +94,8 @@ inline void pool_one(device const T* x, device T* y, device long* indices, const
     }
   }
 
+  for (ushort distance = TEAM / 2; distance > 0; distance /= 2) EACH_OUTPUT(i) pooled[i].join(distance);
+  if (member != 0) return;
   const Index output = (line.number * (CHANNELS_LAST ? inner : Index(windows.axes[2].output.value))) + at;
   Pack<T, WIDTH> results;
   EACH_OUTPUT(i) results.elements[i] = pooled[i].result(windows, line.d, line.h, w);
@@ -99,22 +110,22 @@ inline void pool_one(device const T* x, device T* y, device long* indices, const
 #define indices static_cast<device long*>(nullptr)
 #endif
 
-// Any windows. A thread takes one, for WIDTH channels.
+// Any windows. A thread, or a team, takes one for WIDTH channels.
 kernel void pool_direct(device const T* x, constant Windows& windows, constant Lines& lines,
                         device T* y INDICES_ARGUMENT, uint3 group [[threadgroup_position_in_grid]],
                         uint simd [[simdgroup_index_in_threadgroup]], uint lane [[thread_index_in_simdgroup]]) {
   const Index tile = (flat_group(group) * (THREADS / 32)) + Index(simd);
-  Index number = BY_LINE ? tile : (tile * 32) + Index(lane);
+  Index number = BY_LINE ? tile : (tile * (32 / TEAM)) + Index(lane / TEAM);
   const Index along = lane_split(number, lines.length);
   if (number >= Index(lines.count)) return;
   const Line line = line_of(windows, number);
 #if BY_LINE
   const Index end = min((along + 1) * kBlock, Index(CHANNELS_LAST ? windows.inner : windows.axes[2].output.value));
   for (Index first = along * kBlock; first < end; first += 32) {
-    if (first + Index(lane) < end) pool_one(x, y, indices, windows, line, first + Index(lane));
+    if (first + Index(lane) < end) pool_one(x, y, indices, windows, line, first + Index(lane), 0);
   }
 #else
-  pool_one(x, y, indices, windows, line, along * WIDTH);
+  pool_one(x, y, indices, windows, line, along * WIDTH, Index(lane % TEAM));
 #endif
 }
 

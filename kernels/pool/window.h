@@ -99,8 +99,18 @@ struct Pooled {
     const Accumulator<T> next = Accumulator<T>(element);
     const Accumulator<T> higher = next > value ? next : value;
     const Accumulator<T> joined = IS_MAX ? (next != next ? next : higher) : Accumulator<T>(value + next);
-    if (HAS_INDICES) index = is_inside & ((next > value) | (next != next)) ? position : index;
+    if (IS_MAX) index = is_inside & ((next > value) | (next != next)) ? position : index;
     value = is_inside ? joined : value;
+  }
+
+  // Takes in what the lane at that distance has found in its part of the same window. T is a floating type.
+  void join(ushort distance) {
+    const float other = simd_shuffle_xor(float(value), distance);
+    const Index position = Index(as_type<long>(simd_shuffle_xor(as_type<int2>(long(index)), distance)));
+    const bool is_higher = other > float(value) || (other == float(value) && position < index);
+    const bool wins = isnan(other) ? !isnan(float(value)) || position > index : is_higher;
+    index = wins ? position : index;
+    value = Accumulator<T>(IS_MAX ? (wins ? other : float(value)) : float(value) + other);
   }
 
   T result(constant Windows& windows, Span d, Span h, Span w) const {

@@ -78,6 +78,15 @@ std::int64_t aligned_width(const Operand& operand) {
   return std::min<std::int64_t>(static_cast<std::int64_t>(operand.alignment() / size_of(operand.dtype())), 8);
 }
 
+/// Setting "team": the lanes that share each of `windows`. Wide ones are shared if they are few, or lie far apart.
+std::int64_t team_setting(Planner& planner, const Window& window, std::int64_t windows, bool channels_last) {
+  const OpProblem& problem = planner.problem();
+  if (on_cpu(problem) || unrolled_taps(window)[2] != 0 || !is_floating(problem.input(0).dtype)) return 1;
+  const bool suits = windows < compute_units(problem) * 256 || (!channels_last && window.stride[2] >= 32);
+  const std::int64_t lanes = taps_of(window, 2) >= 32 ? 32 : 8;
+  return planner.setting("team", suits ? lanes : 1, {1, 8, 32});
+}
+
 void plan_windows(Planner& planner, Pool pool, bool prefers_runs) {
   const OpProblem& problem = planner.problem();
   const Window window = pool.window(problem);
@@ -102,6 +111,7 @@ void plan_windows(Planner& planner, Pool pool, bool prefers_runs) {
     Divisor length;
   };
   const Lines lines{y.size() / length, by_line ? ceil_div(length, kBlock) : length / width};
+  const std::int64_t team = team_setting(planner, window, y.size() / width, channels_last);
   // A tap past the end of its row is placed, though it is not read. The bounds keep the product from overflowing.
   constexpr std::int64_t kWide = std::int64_t{1} << 31;
   const std::int64_t farthest = std::min(largest_position(window), kWide);
@@ -121,10 +131,11 @@ void plan_windows(Planner& planner, Pool pool, bool prefers_runs) {
                  {"IS_FLAT", is_flat},
                  {"STRIDE_W", knows_stride ? window.stride[2] : 0},
                  {"PADDING_W", run > 0 ? window.padding[2] : 0},
-                 {"BY_LINE", by_line}},
+                 {"BY_LINE", by_line},
+                 {"TEAM", team}},
       .arguments = {x, windows_argument(window, product(x.shape(), 0, channel_axis + 1) / inner, inner),
                     Bytes::of(lines), y},
-      .groups = ceil_div(lines.count * lines.length.value, by_line ? threads / 32 : threads),
+      .groups = ceil_div(lines.count * lines.length.value, by_line ? threads / 32 : threads / team),
       .threadgroup = {threads},
       .largest_index = farthest * std::min(inner, kWide)};
   if (has_indices(problem)) kernel.arguments.emplace_back(planner.output(1));

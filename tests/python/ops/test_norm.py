@@ -212,19 +212,21 @@ def test_local_response_norm(rng, device, dtype):
 
 
 @pytest.mark.parametrize(
-    ("name", "attributes", "kernels"),
+    ("name", "attributes"),
     [
-        ("softmax", {"dim": 1}, 1),
-        ("group_norm", {"num_groups": 2}, 3),
-        ("instance_norm", {}, 2),
-        ("local_response_norm", {"size": 3}, 1),
+        ("softmax", {"dim": 1}),
+        ("group_norm", {"num_groups": 2}),
+        ("instance_norm", {}),
+        ("local_response_norm", {"size": 3}),
     ],
 )
-def test_channels_last_stays_so_with_no_copy(rng, device, name, attributes, kernels):
+def test_channels_last_stays_so_with_no_copy(rng, device, name, attributes):
     x = to_device(channels_last(random(rng, (2, 4, 3, 5))), device)
     with metalloid.profile() as profile:
         assert ops.call(name, [x], attributes)[0].strides == x.strides
-    assert sum(record.kind == "kernel" for record in profile) == kernels
+    # A plan lists its kernels without the copies.
+    kernels = ops.plan(name, [x], attributes).kernels
+    assert sum(record.kind != "compile" for record in profile) == len(kernels)
 
 
 @pytest.mark.parametrize(

@@ -54,6 +54,14 @@ def test_padded_and_uneven_windows(rng, device, name, shape, window, layout):
     check(name, layout(x), *window, device=device, checked=True)
 
 
+@pytest.mark.parametrize("layout", [torch.Tensor.contiguous, channels_last])
+def test_wide_windows_keep_the_first_maximum_and_the_last_nan(rng, device, layout):
+    x = random(rng, (2, 4, 5, 75), torch.int8).half()
+    x[0, 0], x[0, 1, :, ::7], x[1, 2] = -math.inf, math.nan, 0.0
+    check("adaptive_max_pool2d", layout(x), 2, True, device=device, thorough=True)
+    check("max_pool2d", layout(x), (2, 9), (1, 5), (1, 4), (1, 2), True, True, device=device, checked=True)
+
+
 @pytest.mark.parametrize("axes", [1, 2, 3])
 def test_random_sliding_windows(rng, device, axes):
     for trial in range(4):
