@@ -9,6 +9,7 @@
 //   WIDTH               channels in a strip. Unless DEPTHWISE, they are of one group
 //   ROWS                in a strip. It is 1 if the kernel's rows are dilated
 //   KERNEL_ROWS
+//   KERNEL_COLUMNS      which are not dilated, or 0 to take them from the arguments
 //   STRIDE_Y, STRIDE_X
 #include "../matmul/product.h"
 
@@ -18,6 +19,7 @@
 #define WIDTH 4
 #define ROWS 4
 #define KERNEL_ROWS 3
+#define KERNEL_COLUMNS 0
 #define STRIDE_Y 1
 #define STRIDE_X 1
 #endif
@@ -99,15 +101,20 @@ kernel void conv_strips(constant Strips& shape, device const ELEMENT* image, dev
 
   const Index inputs = DEPTHWISE ? 1 : Index(shape.inputs_in_group);
   const Index first_input = DEPTHWISE ? strip.channel : quotient(strip.channel, shape.outputs_in_group) * inputs;
-  const Index kernel_columns = Index(shape.kernel_columns);
+  const Index kernel_columns = KERNEL_COLUMNS ? KERNEL_COLUMNS : Index(shape.kernel_columns);
+  const Index dilation_x = KERNEL_COLUMNS ? 1 : Index(shape.dilation_x);
   const Index places = KERNEL_ROWS * kernel_columns;
   SUM sums[ROWS][WIDTH] = {};
 #pragma unroll 1
   for (Index input = 0; input < inputs; ++input) {
+#if KERNEL_COLUMNS
+#pragma unroll
+#else
 #pragma unroll 1
+#endif
     for (Index x = 0; x < kernel_columns; ++x) {
       const Strip top = {strip.image, first_input + input, strip.row * STRIDE_Y - Index(shape.padding_y),
-                         strip.column * STRIDE_X - Index(shape.padding_x) + x * Index(shape.dilation_x)};
+                         strip.column * STRIDE_X - Index(shape.padding_x) + x * dilation_x};
       const Index place = input * places + (shape.is_turned ? places - 1 - x : x);
       const Index step = (shape.is_turned ? -kernel_columns : kernel_columns) * channels;
       add_column(shape, image, top, weights, place * channels + strip.channel, step, sums);

@@ -151,6 +151,9 @@ void launch_strips(Planner& planner, const Convolution& conv) {
   const bool is_plain = y.dilation == 1 && !(conv.dtype == DType::float64 && problem.software_float64);
   const std::int64_t rows = is_plain ? planner.setting("rows", even_rows, {1, 2, 4, 8}) : 1;
 
+  // Single elements cost as much to address as to use, unless neighbouring columns share that work.
+  const bool unrolls_columns = on_gpu(problem) && is_plain && width == 1 && x.dilation == 1 && x.taps * y.taps <= 9;
+
   const std::int64_t packs = conv.result[1] / width;
   const std::int64_t lanes = on_cpu(problem) ? 32 : 1;
   const std::int64_t along_dense_axis = ceil_div(conv.is_channels_last ? packs : x.result, lanes);
@@ -178,6 +181,7 @@ void launch_strips(Planner& planner, const Convolution& conv) {
                               {"WIDTH", width},
                               {"ROWS", rows},
                               {"KERNEL_ROWS", y.taps},
+                              {"KERNEL_COLUMNS", unrolls_columns ? x.taps : 0},
                               {"STRIDE_Y", y.stride},
                               {"STRIDE_X", x.stride}},
                    .arguments = {Bytes::of(shape), image, weights, bias, out},
@@ -189,8 +193,9 @@ void launch_strips(Planner& planner, const Convolution& conv) {
 bool suits_strips(const OpProblem& problem, const Convolution& conv) {
   if (conv.dtype == DType::float64 && problem.software_float64) return false;
   if (is_depthwise(conv)) return true;
-  // With the channels last, the CPU would gather every value.
-  return outputs_of(conv) <= (on_cpu(problem) && conv.is_channels_last ? 3 : 8);
+  // With the channels last, the CPU would gather every value, and a GPU's tiles are at their best.
+  if (on_cpu(problem)) return outputs_of(conv) <= (conv.is_channels_last ? 3 : 8);
+  return outputs_of(conv) <= (conv.is_channels_last ? 8 : 32);
 }
 
 /// As in kernels/conv/winograd.metal.
@@ -228,7 +233,8 @@ bool suits_winograd(const OpProblem& problem, const Convolution& conv) {
   const std::int64_t tiles = winograd_tiles(conv);
   const bool has_matrix_units = problem.half_precision || (on_gpu(problem) && conv.dtype != DType::float32);
   // The CPU gathers each tile, unless the channels are last.
-  const std::int64_t channels = on_cpu(problem) && !conv.is_channels_last ? 512 : 128;
+  const std::int64_t on_the_cpu = conv.is_channels_last ? 128 : 512;
+  const std::int64_t channels = on_cpu(problem) ? on_the_cpu : 64;
   return !has_matrix_units && std::min(conv.image[1], conv.result[1]) >= channels && tiles >= 128 &&
          tiles <= kMostScratch / (64 * (conv.image[1] + conv.result[1]));
 }

@@ -96,7 +96,8 @@ void launch_matvec_columns(Planner& planner, BoundProduct product) {
   const std::int64_t threads = threadgroup_setting(planner, is_cpu ? 32 : 256, 32, 512);
   // A short column leaves nothing for most teams to do, so it has fewer and longer ones.
   const std::int64_t bytes = width * static_cast<std::int64_t>(size_of(product.dtype));
-  const std::int64_t longest = std::max(512 / bytes, threads / power_of_two(ceil_div(product.k, 8)));
+  const std::int64_t longest =
+      std::max<std::int64_t>(bytes < 16 ? 64 : 32, threads / power_of_two(ceil_div(product.k, 8)));
   const std::int64_t team =
       team_setting(planner, is_cpu ? 32 : std::min(power_of_two(product.m / width), longest), threads);
   const std::int64_t in_flight = is_cpu ? 4 : std::min<std::int64_t>(64 / bytes, 16);

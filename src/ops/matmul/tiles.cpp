@@ -39,10 +39,11 @@ void shape_for_registers(Planner& planner, const Product& product, ProductKernel
   kernel.part_step = 16;
 }
 
-void shape_for_matrices(Planner& planner, const Product& product, ProductKernel& kernel) {
+/// Four SIMD groups share fragments best, but have registers to spare only for the plainest copies.
+void shape_for_matrices(Planner& planner, const Product& product, bool copies_are_plain, ProductKernel& kernel) {
   const DType element = matrix_element(planner.problem(), product.dtype);
   const std::int64_t tile = planner.setting("tile", suggested_tile(planner.problem(), product), {64, 128});
-  kernel.launch.threadgroup = {threadgroup_setting(planner, 2 * tile, 128, 256)};
+  kernel.launch.threadgroup = {threadgroup_setting(planner, copies_are_plain ? 128 : 2 * tile, 128, 256)};
   kernel.launch.macros.emplace("MATRIX_ELEMENT", element);
   kernel.tile_rows = kernel.tile_columns = tile;
   kernel.part_step = size_of(element) == 2 ? 32 : 16;
@@ -81,7 +82,7 @@ void launch_tiles(Planner& planner, const BoundProduct& product, TileUnit unit, 
   const OpProblem& problem = planner.problem();
   ProductKernel kernel{std::move(launch)};
   if (unit == TileUnit::simdgroup_matrix) {
-    shape_for_matrices(planner, product, kernel);
+    shape_for_matrices(planner, product, a.is_dense && b.is_dense && std::min(a.width, b.width) == 8, kernel);
   } else if (on_cpu(problem)) {
     shape_for_cpu(planner, product, kernel);
   } else {

@@ -62,10 +62,11 @@ def test_settings_on_ragged_tiles(device, rng):
     check("gemm", a, b, c, alpha=0.5, beta=-2, bias=c[0], trans_b=True, device=device, k=40, theirs=gemm, thorough=True)
 
 
-@pytest.mark.parametrize("order", [torch.clone, by_columns])
-def test_settings_of_matrix_vector(device, rng, order):
+@pytest.mark.parametrize(("order", "variant"), [(torch.clone, "matvec_rows"), (by_columns, "matvec_columns")])
+def test_settings_of_matrix_vector(device, rng, order, variant):
     matrix, vector, added = (random(rng, shape) for shape in [(24, 452), (452,), (24,)])
-    check("addmv", added, order(matrix), vector, beta=3, device=device, k=452, thorough=True)
+    with ops.options(variant=variant):
+        check("addmv", added, order(matrix), vector, beta=3, device=device, k=452, thorough=True)
 
 
 @pytest.mark.parametrize(("trans_a", "trans_b"), list(itertools.product([False, True], repeat=2)))
