@@ -3,8 +3,9 @@ import math
 import metalloid
 import numpy as np
 import pytest
-from harness import compare, misaligned, random, scattered, to_device, to_torch, torch
 from metalloid import ops
+
+from harness import compare, misaligned, random, scattered, to_device, to_torch, torch
 
 F = torch.nn.functional
 pytestmark = pytest.mark.filterwarnings("ignore:Using padding='same'")

@@ -4,8 +4,9 @@ import math
 import metalloid
 import numpy as np
 import pytest
-from harness import FLOATS, compare, misaligned, random, scattered, to_device, to_torch, torch
 from metalloid import ops
+
+from harness import FLOATS, compare, misaligned, random, scattered, to_device, to_torch, torch
 
 F = torch.nn.functional
 
