@@ -1,8 +1,8 @@
-// Vectors times the transpose of a matrix in the format of grouped.metal. A SIMD group has ROWS rows of the matrix, and
+// Vectors times the transpose of a matrix in the format of grouped.metal. A threadgroup has ROWS rows of the matrix, and
 // one vector. Over a group, the sum of x (scale level + bias) is scale times the sum of x level, plus bias times that of x.
 //
 //   T, BITS, GROUP  as in grouped.metal
-//   WORDS           of a row, that a lane takes in one step
+//   WORDS           of a row, that a thread takes in one step
 #include "../ops/common.h"
 
 #ifndef T
@@ -28,11 +28,12 @@ struct Shape {
   float magic;
 };
 
-// What a lane takes from its rows in one step.
+// What a thread takes in one step. It is zero past the end of the rows.
 struct Batch {
   Pack<uint, WORDS> words[ROWS];
   T scales[ROWS];
   T biases[ROWS];
+  Pack<T, kWidth> x[kLevels / kWidth];
 };
 
 // How far level i lies from the low end of its half of a word. It is not shifted down; its x is scaled instead.
@@ -47,62 +48,63 @@ inline float level_of(uint word, int i, float magic) {
 kernel void quantized_matvec(constant Shape& shape, const device Pack<T, kWidth>* vectors,
                              const device Pack<uint, WORDS>* words, const device T* scales, const device T* biases,
                              device T* out, uint3 group [[threadgroup_position_in_grid]],
-                             uint simdgroup [[simdgroup_index_in_threadgroup]], uint lane [[thread_index_in_simdgroup]]) {
-  constexpr int kStepsInGroup = GROUP / kLevels;
-  Index block = flat_group(group) * (THREADS / 32) + simdgroup;
+                             uint local [[thread_index_in_threadgroup]]) {
+  constexpr uint kStepsInGroup = GROUP / kLevels;
+  threadgroup float partials[THREADS / 32][ROWS];
+  Index block = flat_group(group);
   if (block >= Index(shape.jobs)) return;
   const Index vector = split_off(block, shape.vectors);
   const Index steps = Index(shape.steps);
   const Index top = block * ROWS;
-  vectors += vector * steps * (kLevels / kWidth);
+  const Index last_row = min(Index(shape.rows) - 1 - top, Index(ROWS - 1));
+  vectors += (vector * steps + local) * (kLevels / kWidth);
+  words += top * steps + local;
+  Index own_group = top * Index(shape.groups) + local / kStepsInGroup;
 
-  const auto load = [&](Index first) {
-    Batch batch = {};
-    if (first + Index(lane) >= steps) return batch;
-#pragma unroll
-    for (int r = 0; r < ROWS; ++r) {
-      const Index row = min(top + r, Index(shape.rows) - 1);
-      const Index own_group = row * Index(shape.groups) + first / kStepsInGroup + Index(lane) / kStepsInGroup;
-      batch.words[r] = words[row * steps + first + lane];
-      batch.scales[r] = scales[own_group];
-      batch.biases[r] = biases[own_group];
-    }
-    return batch;
-  };
-
-  // A GPU's next loads are in flight while it works.
   float sums[ROWS] = {};
-  Batch next = load(0);
 #pragma unroll 1
-  for (Index first = 0; first < steps; first += 32) {
-    const Batch batch = next;
-    next = load(first + 32);
-    const Index step = first + lane;
-    if (step >= steps) continue;
+  for (Index first = 0; first < steps; first += THREADS, own_group += THREADS / kStepsInGroup) {
+    // The branch also keeps NVIDIA's assembler from putting some of the loads off.
+    Batch batch = {};
+    if (first + Index(local) < steps) {
+#pragma unroll
+      for (int r = 0; r < ROWS; ++r) batch.words[r] = words[min(Index(r), last_row) * steps + first];
+#pragma unroll
+      for (int r = 0; r < ROWS; ++r) {
+        batch.scales[r] = scales[own_group + min(Index(r), last_row) * Index(shape.groups)];
+        batch.biases[r] = biases[own_group + min(Index(r), last_row) * Index(shape.groups)];
+      }
+#pragma unroll
+      for (int pack = 0; pack < kLevels / kWidth; ++pack) batch.x[pack] = vectors[first * (kLevels / kWidth) + pack];
+    }
 
-    float x[kLevels];
     float total = 0;
+    float products[ROWS] = {};
 #pragma unroll
-    for (int pack = 0; pack < kLevels / kWidth; ++pack) {
-      const Pack<T, kWidth> loaded = vectors[step * (kLevels / kWidth) + pack];
+    for (int i = 0; i < kLevels; ++i) {
+      const float x = batch.x[i / kWidth].elements[i % kWidth];
+      total += x;
 #pragma unroll
-      for (int i = 0; i < kWidth; ++i) {
-        total += float(loaded.elements[i]);
-        x[pack * kWidth + i] = float(loaded.elements[i]) * (1.0F / (1 << shift_of(pack * kWidth + i)));
+      for (int r = 0; r < ROWS; ++r) {
+        const float level = level_of(batch.words[r].elements[i / kLevelsInWord], i % kLevelsInWord, shape.magic);
+        products[r] = fma(x * (1.0F / (1 << shift_of(i))), level, products[r]);
       }
     }
 #pragma unroll
     for (int r = 0; r < ROWS; ++r) {
-      float sum = 0;
-#pragma unroll
-      for (int i = 0; i < kLevels; ++i) sum = fma(x[i], level_of(batch.words[r].elements[i / kLevelsInWord], i % kLevelsInWord, shape.magic), sum);
-      sums[r] = fma(float(batch.scales[r]), sum, fma(float(batch.biases[r]), total, sums[r]));
+      sums[r] = fma(float(batch.scales[r]), products[r], fma(float(batch.biases[r]), total, sums[r]));
     }
   }
 
 #pragma unroll
   for (int r = 0; r < ROWS; ++r) {
     const float sum = simd_sum(sums[r]);
-    if (lane == 0 && top + r < Index(shape.rows)) out[vector * Index(shape.rows) + top + r] = T(sum);
+    if (local % 32 == 0) partials[local / 32][r] = sum;
   }
+  threadgroup_barrier(mem_flags::mem_threadgroup);
+  if (Index(local) > last_row) return;
+  float sum = 0;
+#pragma unroll
+  for (int simdgroup = 0; simdgroup < THREADS / 32; ++simdgroup) sum += partials[simdgroup][local];
+  out[vector * Index(shape.rows) + top + local] = T(sum);
 }

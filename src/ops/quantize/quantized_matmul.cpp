@@ -6,6 +6,7 @@
 #include <metalloid/ops/quantize.hpp>
 
 #include <algorithm>
+#include <bit>
 
 namespace metalloid::ops {
 namespace {
@@ -64,10 +65,11 @@ void plan_matvec(Planner& planner) {
   const Shape& matrix = problem.input(kWords).shape;
   if (matrix[1] == 0) return planner.fill(planner.output(0), 0);
   const std::int64_t vectors = count_vectors(problem);
-  const bool is_tall = on_cpu(problem) || matrix[0] * vectors >= 64 * compute_units(problem);
+  const bool is_tall = on_cpu(problem) || matrix[0] * vectors >= 16 * compute_units(problem);
   const std::int64_t rows = planner.setting("rows", is_tall ? 4 : 2, {1, 2, 4, 8});
-  const std::int64_t words = planner.setting("words", on_cpu(problem) ? 1 : matrix[1] >= 256 ? 4 : 2, {1, 2, 4});
-  const std::uint32_t threads = threadgroup_setting(planner, 64, 32, 256);
+  const std::int64_t words = planner.setting("words", on_cpu(problem) ? 1 : 4, {1, 2, 4});
+  const auto steps = static_cast<std::uint32_t>(std::clamp<std::int64_t>(matrix[1] / words, 32, 128));
+  const std::uint32_t threads = threadgroup_setting(planner, on_cpu(problem) ? 32 : std::bit_floor(steps), 32, 256);
   const Arguments arguments{vectors * ceil_div(matrix[0], rows), vectors, matrix[0], matrix[1] / words,
                             problem.input(kScales).shape[1]};
   launch(planner, {.file = "quantize/matvec.metal",
@@ -80,7 +82,7 @@ void plan_matvec(Planner& planner) {
                    .arguments = {Bytes::of(arguments), aligned_input(planner, kInput), aligned_input(planner, kWords),
                                  planner.contiguous(planner.input(kScales)), planner.contiguous(planner.input(kBiases)),
                                  planner.output(0)},
-                   .groups = ceil_div(arguments.jobs, threads / 32),
+                   .groups = arguments.jobs,
                    .threadgroup = {threads}});
 }
 
