@@ -47,7 +47,7 @@ Tensor times_weight(const Step& step, const Normalisation& norm, const Tensor& x
 }
 
 void normalise(Step& step, const Normalisation& norm) {
-  const Tensor gradient = step.wide(step.gradient()).reshape(norm.shape);
+  Tensor gradient = step.wide(step.gradient()).reshape(norm.shape);
   give_parameter(step, norm.weight + 1, norm, [&] { return gradient; });
   if (gradient.size() == 0 || (!step.wants(0) && !step.wants(norm.weight))) return;
 
@@ -91,7 +91,7 @@ bool uses_running_statistics(const OpProblem& problem) {
 
 void with_running_statistics(Step& step, const Normalisation& norm) {
   const auto statistic = [&](std::size_t input) { return step.wide(step.input(input)).reshape(norm.parameter_shape); };
-  const Tensor gradient = step.wide(step.gradient());
+  Tensor gradient = step.wide(step.gradient());
   const Tensor scale = step.call("rsqrt", {step.add(statistic(2), norm.eps)});
   const auto slope = [&] { return times_weight(step, norm, scale); };
   const auto along_x = [&] {

@@ -72,6 +72,7 @@ Tensor Tape::watch(const Tensor& primal) {
 
 Gradients Tape::backward(std::span<const Tensor> outputs, std::span<const Tensor> cotangents) {
   std::vector<std::pair<Edge, Tensor>> seeds;
+  seeds.reserve(outputs.size());
   for (std::size_t i = 0; i < outputs.size(); ++i) seeds.emplace_back(edge_of(outputs[i]), cotangents[i]);
   is_recording_ = false;
   origins_.clear();

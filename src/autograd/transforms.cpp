@@ -11,7 +11,6 @@
 
 namespace metalloid {
 
-using tensor::state_of;
 using tensor::tuple_text;
 
 namespace {
