@@ -1,6 +1,6 @@
 // Softmax and the normalisations down the columns of matrices: an axis that is not the last, or channels that are.
-// `softmax_columns` does all in one launch. Otherwise columns are cut into parts for `summarize_columns`, merge.metal and
-// `map_columns`.
+// `softmax_columns` does all in one launch. Otherwise columns are cut into parts for `summarize_columns`, merge.metal
+// and `map_columns`.
 //
 // The macros are those of summary.h, and:
 //
@@ -229,7 +229,8 @@ kernel void map_columns(device const T* x, device const W* weight, device const 
     const Index column = lane_split(fold, shape.columns);
     const Index slice = (walk.matrix * Index(shape.slices)) + lane_quotient(column, shape.columns_in_slice);
     const Map map = map_of(summary_at(summaries, variances, slice), shape.epsilon);
-    maps.columns[i] = IS_SOFTMAX ? map : for_channel(map, weight, bias, lane_quotient(column, shape.columns_in_channel));
+    const Index channel = lane_quotient(column, shape.columns_in_channel);
+    maps.columns[i] = IS_SOFTMAX ? map : for_channel(map, weight, bias, channel);
   }
   write(x, y, walk, maps);
 }

@@ -67,8 +67,8 @@ inline Span row_span(constant Windows& windows, Index column) {
 }
 
 // `at` is a channel, or else a column.
-inline void pool_one(device const T* x, device T* y, device long* indices, constant Windows& windows, Line line, Index at,
-                     Index member) {
+inline void pool_one(device const T* x, device T* y, device long* indices, constant Windows& windows, Line line,
+                     Index at, Index member) {
   const Index inner = CHANNELS_LAST ? Index(windows.inner) : 1;
   const Index channel = CHANNELS_LAST ? at : 0;
   const Span w = row_span(windows, CHANNELS_LAST ? line.column : at);
