@@ -1,5 +1,5 @@
 // A whole sweep: its files, the contest of each shape, and what becomes of the results.
-#include "core/environment.h"
+#include "backends/discovery.h"
 #include "core/near_names.h"
 #include "harness/refuse.h"
 #include "harness/text.h"
@@ -205,8 +205,7 @@ Json save(const Json& winners, const std::function<void(std::string_view)>& note
   const fs::path path = select::database_path();
   if (winners.empty() || select::is_off()) return nullptr;
   try {
-    if (environment_text("METALLOID_CHECK").value_or("0") != "0")
-      fail("under METALLOID_CHECK, the times are the checker's");
+    if (backends::checks_everything()) fail("under METALLOID_CHECK, the times are the checker's");
     if (path.empty()) fail("neither METALLOID_TUNING_DB nor HOME is set");
     select::store_winners(path, winners);
     note(fmt::format("stored {} in {}", count_of(winners.size(), "winner"), path.string()));

@@ -1,6 +1,7 @@
 """`metalloid.tune`, and the tuning database as ops and `metalloid.tuned` see it."""
 
 import json
+import re
 import shutil
 import subprocess
 import time
@@ -194,3 +195,33 @@ def test_the_database_is_in_the_users_data_folder(tmp_path, monkeypatch):
     assert metalloid.tuned("twice", {"n": 8}, "cpu")
     shutil.rmtree(tmp_path / "data")
     assert metalloid.tuned("twice", {"n": 8}, "cpu") is None
+
+
+def shipped_winners(root):
+    files = sorted((root / "src/select/defaults").glob("*.json"))
+    return [winner for file in files for winner in json.loads(file.read_text())["winners"]]
+
+
+def test_the_shipped_winners_name_variants_that_exist(root):
+    winners = shipped_winners(root)
+    assert winners
+    assert [winner for winner in winners if winner["variant"] not in ops.variants(winner["op"])] == []
+
+
+def test_a_gpu_runs_the_shipped_winners(root, device):
+    """Each is planned from its own key, so one whose settings no longer fit its op shows."""
+    winners = [each for each in shipped_winners(root) if each["architecture"] == metalloid.Device(device).architecture]
+    if not winners:
+        pytest.skip("no winners ship for this device")
+    for winner in winners:
+        inputs, attributes = [], {}
+        for part in winner["shape"].split():
+            if array := re.fullmatch(r"(\w+)(\[.*?\])(:.*)?", part):
+                shape = json.loads(array[2])
+                dense = metalloid.empty(shape[::-1] if array[3] else shape, array[1], device=device)
+                inputs.append(dense.T if array[3] else dense)
+            else:
+                name, text = part.split("=")
+                attributes[name] = text if text.isalpha() and text not in ("true", "false") else json.loads(text)
+        plan = ops.plan(winner["op"], inputs, attributes)
+        assert (plan.variant, plan.settings) == (winner["variant"], winner["parameters"]), winner
