@@ -138,7 +138,9 @@ void PlannerState::launch(KernelStep step, bool checks_indices) {
 std::string PlannerState::run(const detail::OpState& op, const std::optional<std::string>& variant) {
   const detail::OpState::Variants variants = op.variants();
   const OpVariant* chosen = variant ? &forced_variant(*variants, problem, *variant) : nullptr;
-  if (std::optional<select::Winner> winner = select::find_winner(problem)) {
+  // A winner that ships was never timed against a variant that the user has added.
+  const bool uses_shipped = variants->size() == op.builtin_variants;
+  if (std::optional<select::Winner> winner = select::find_winner(problem, uses_shipped)) {
     const auto named = std::ranges::find(*variants, winner->variant, &OpVariant::name);
     if (named != variants->end() && (chosen != nullptr ? chosen == &*named : supports(*named, problem))) {
       chosen = &*named;

@@ -110,6 +110,7 @@ Json read_database(const fs::path& path) {
 
 std::string shape_key(const OpProblem& problem) {
   std::vector<std::string> parts;
+  parts.reserve(problem.inputs.size() + problem.attributes.size());
   for (const OpInputLayout& input : problem.inputs) {
     parts.push_back(input.array() != nullptr ? describe(*input.array()) : input.number() != nullptr ? "number" : "-");
   }

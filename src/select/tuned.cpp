@@ -73,7 +73,9 @@ struct Winners {
 const Winners& shipped() {
   static const auto* const winners = [] {
     auto* all = new Winners;
-    for (const EmbeddedFile& file : shipped_winners()) all->add(parse_database(file.text), "architecture");
+    for (const EmbeddedFile& file : shipped_winners()) {
+      if (file.path.ends_with(".json")) all->add(parse_database(file.text), "architecture");
+    }
     return all;
   }();
   return *winners;
@@ -133,12 +135,12 @@ class UserWinners {
 
 }  // namespace
 
-std::optional<Winner> find_winner(const OpProblem& problem) {
+std::optional<Winner> find_winner(const OpProblem& problem, bool uses_shipped) {
   const std::shared_ptr<const Winners> users = UserWinners::instance().look();
   if (!users) return std::nullopt;
   const DeviceInfo& device = problem.device.info();
   if (auto winner = users->find(device.name, problem)) return winner;
-  return device.backend == "cpu" ? std::nullopt : shipped().find(device.architecture, problem);
+  return uses_shipped && device.backend != "cpu" ? shipped().find(device.architecture, problem) : std::nullopt;
 }
 
 std::uint64_t generation() { return UserWinners::instance().generation(); }

@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numbers>
 
 namespace metalloid::tune {
 namespace {
@@ -80,7 +81,7 @@ std::string bar(double share, double spread = 0) {
 std::string winners(const Json& report) {
   std::string html =
       R"(<h2>Winners</h2><div class="wide"><table><tr><th class="text">shape<th class="text">variant<th>ties)"
-      R"(<th>device us<th>GB/s<th class="text chart">share of the memory roof<th>)";
+      R"(<th>device us<th>GB/s<th class="text chart">of the memory roof<th>)";
   std::size_t index = 0;
   for (const Json& shape : report["shapes"]) {
     html +=
@@ -146,6 +147,7 @@ std::string roofline(const Json& report) {
   }
   const double leftmost = std::pow(10, x.low);
   y.include(bandwidth * leftmost);
+  const double slope = std::atan2(y.pixel(10) - y.pixel(1), x.pixel(10) - x.pixel(1)) * 180 / std::numbers::pi;
 
   std::string svg;
   for (int power = x.low; power <= x.high; ++power) {
@@ -158,12 +160,13 @@ std::string roofline(const Json& report) {
         R"(<path class="grid" d="M70 {0:.0f}H1130"/><text x="64" y="{0:.0f}" dy="4" text-anchor="end">{1:g}</text>)",
         y.pixel(std::pow(10, power)), std::pow(10, power));
   }
-  svg += fmt::format(R"(<path class="roof" d="M70 {0:.1f}L{1:.1f} {2:.1f}H1130"/>)"
-                     R"(<text x="1124" y="{2:.0f}" dy="-7" text-anchor="end">float32 multiply-adds: {3} GFLOP/s</text>)"
-                     R"(<text x="{1:.0f}" y="{2:.0f}" dx="-16" dy="-4" text-anchor="end">memory: {4} GB/s</text>)"
-                     R"(<text x="600" y="420" text-anchor="middle">FLOP per byte</text>)"
-                     R"svg(<text transform="translate(12 197) rotate(-90)" text-anchor="middle">GFLOP/s</text>)svg",
-                     y.pixel(bandwidth * leftmost), x.pixel(ridge), y.pixel(peak), figure(peak), figure(bandwidth));
+  svg += fmt::format(
+      R"(<path class="roof" d="M70 {0:.1f}L{1:.1f} {2:.1f}H1130"/>)"
+      R"(<text x="1124" y="{2:.0f}" dy="17" text-anchor="end">float32 multiply-adds: {3} GFLOP/s</text>)"
+      R"svg(<text transform="translate(70 {0:.0f}) rotate({5:.1f})" x="14" y="-7">memory: {4} GB/s</text>)svg"
+      R"(<text x="600" y="420" text-anchor="middle">FLOP per byte</text>)"
+      R"svg(<text transform="translate(12 197) rotate(-90)" text-anchor="middle">GFLOP/s</text>)svg",
+      y.pixel(bandwidth * leftmost), x.pixel(ridge), y.pixel(peak), figure(peak), figure(bandwidth), slope);
   // The winners lie on top.
   std::ranges::partition(points, [](const Point& point) { return (*point.result)["best"] != true; });
   for (const auto& [intensity, shape, result] : points) {

@@ -104,8 +104,8 @@ std::string figure(const Json& number) {
   if (!number.is_number() || !std::isfinite(number.get<double>())) return "-";
   const double value = number;
   if (value == 0) return "0";
-  if (value < 0.01 || value >= 1e9) return fmt::format("{:.1e}", value);
-  return fmt::format("{:.{}f}", value, value < 1 ? 3 : value < 10 ? 2 : value < 100 ? 1 : 0);
+  if (value < 0.001 || value >= 1e9) return fmt::format("{:.1e}", value);
+  return fmt::format("{:.{}f}", value, value < 0.1 ? 4 : value < 1 ? 3 : value < 10 ? 2 : value < 100 ? 1 : 0);
 }
 
 std::string standing(const Json& result) {

@@ -25,7 +25,7 @@ std::vector<const Json*> ranked(const Json& report, const Json& shape);
 std::vector<std::pair<std::string, std::vector<std::string>>> skipped(const Json& report, const Json& shape);
 /// With its back end, if it has one.
 std::string full_name(const Json& result);
-/// Three or more digits, or "-" for null.
+/// A few digits, or "-" for null.
 std::string figure(const Json& number);
 /// "best", "best, tie", "tie" or the status.
 std::string standing(const Json& result);

@@ -275,7 +275,7 @@ def test_a_budget_guides_the_search(cli):
     assert np.median(np.hypot(*(tried - [70, 20]).T)) < 35
 
 
-@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.parametrize("how", [signal.SIGINT, pytest.param(signal.SIGKILL, marks=pytest.mark.slow)])
 def test_a_sweep_shows_progress_and_resumes(cli, binary, how):
     code = SCALE.replace("  y[i] =", "  while (WAIT && *(volatile device const float*)x < 9) {}\n  y[i] =")
     Path("k.metal").write_text(code)
@@ -303,6 +303,7 @@ def test_a_sweep_shows_progress_and_resumes(cli, binary, how):
     assert sweep(cli, command)["resumed"] == 0
 
 
+@pytest.mark.slow
 def test_a_compiler_that_hangs_fails_only_its_variant(cli):
     code = "#if BAD\n#define TWICE(x) x x\n" + "TWICE(" * 40 + ";" + ")" * 40 + "\n#endif\n" + SCALE
     manifest(source=None, code=code, search={"BAD": [1, 0]}, defines=["BAD"])
