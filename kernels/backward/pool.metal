@@ -11,7 +11,7 @@
 #define ADAPTIVE 0
 #endif
 
-#include "../ops/common.h"
+#include "../norm/lane_division.h"
 
 struct PooledAxis {
   Divisor extent;
@@ -38,17 +38,17 @@ struct Range {
 inline Range windows_over(Index position, constant PooledAxis& axis) {
   const Index windows = Index(axis.windows.value);
   if (ADAPTIVE) {
-    return {quotient(position * windows, axis.extent), quotient(((position + 1) * windows) - 1, axis.extent) + 1};
+    return {lane_quotient(position * windows, axis.extent), lane_quotient(((position + 1) * windows) - 1, axis.extent) + 1};
   }
   const Index padded = position + Index(axis.padding);
-  const Index first = quotient(max(padded - Index(axis.span) + Index(axis.stride.value), Index(0)), axis.stride);
-  return {first, min(quotient(padded, axis.stride) + 1, windows)};
+  const Index first = lane_quotient(max(padded - Index(axis.span) + Index(axis.stride.value), Index(0)), axis.stride);
+  return {first, min(lane_quotient(padded, axis.stride) + 1, windows)};
 }
 
 inline float count_of(Index window, constant PooledAxis& axis, bool counts_padding) {
   const Index extent = Index(axis.extent.value);
   if (ADAPTIVE) {
-    return float(quotient(((window + 1) * extent) - 1, axis.windows) + 1 - quotient(window * extent, axis.windows));
+    return float(lane_quotient(((window + 1) * extent) - 1, axis.windows) + 1 - lane_quotient(window * extent, axis.windows));
   }
   const Index first = (window * Index(axis.stride.value)) - Index(axis.padding);
   const Index margin = counts_padding ? Index(axis.padding) : 0;
@@ -62,9 +62,9 @@ kernel void pool_backward(const device T* gradients, const device long* indices,
   if (element >= Index(pooling.size)) return;
   constant PooledAxis* axes = pooling.axes;
   Index plane = element;
-  const Range xs = windows_over(split_off(plane, axes[2].extent), axes[2]);
-  const Range ys = windows_over(split_off(plane, axes[1].extent), axes[1]);
-  const Range zs = windows_over(split_off(plane, axes[0].extent), axes[0]);
+  const Range xs = windows_over(lane_split(plane, axes[2].extent), axes[2]);
+  const Range ys = windows_over(lane_split(plane, axes[1].extent), axes[1]);
+  const Range zs = windows_over(lane_split(plane, axes[0].extent), axes[0]);
   const Index place = element - (plane * Index(axes[0].extent.value * axes[1].extent.value * axes[2].extent.value));
 
   const bool counts_padding = pooling.counts_padding != 0;

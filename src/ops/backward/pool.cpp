@@ -75,7 +75,7 @@ std::vector<Layout> infer(const OpProblem& problem) {
   return {{problem.integers("input_size"), gradient.dtype}};
 }
 
-void plan(Planner& planner) {
+void plan_gather(Planner& planner) {
   const OpProblem& problem = planner.problem();
   if (product(problem.input(0).shape) == 0) {
     planner.fill(planner.output(0), 0);
@@ -103,6 +103,21 @@ void plan(Planner& planner) {
                    .largest_index = largest});
 }
 
+/// The indices of a maximum already say where each gradient goes. The CPU's gathers are slower than that.
+void plan_scatter(Planner& planner) {
+  const Operand output = planner.output(0);
+  const std::int64_t planes = product(output.shape(), 0, output.shape().size() - planner.problem().integer("axes"));
+  const auto by_plane = [&](const Operand& array) { return array.view({planes, array.size() / planes}); };
+  const Operand zero = planner.scratch({1}, output.dtype());
+  planner.fill(zero, 0);
+  planner.call("scatter_add",
+               {zero.view(by_plane(output).shape(), Strides{0, 0}), by_plane(planner.contiguous(planner.input(1))),
+                by_plane(planner.contiguous(planner.input(0)))},
+               {{"dim", std::int64_t{1}}}, {by_plane(output)});
+}
+
+bool has_indices(const OpProblem& problem) { return problem.has_input(1) && product(problem.input(1).shape) != 0; }
+
 }  // namespace
 
 void add_pool_backward_ops(Definitions& ops) {
@@ -118,7 +133,7 @@ void add_pool_backward_ops(Definitions& ops) {
                                 {"count_include_pad", true},
                                 {"divisor_override", {}}},
                  .infer = infer,
-                 .variants = {{"gather", plan}}});
+                 .variants = {{"scatter", plan_scatter, has_indices, on_cpu}, {"gather", plan_gather}}});
 }
 
 }  // namespace metalloid::ops
