@@ -24,8 +24,8 @@ struct Shape {
   long rows;
   // In a row.
   long steps, groups;
-  // 2^23. As a constant in the code, it would cost NVIDIA's GPUs one more instruction for each level.
-  float magic;
+  // As a constant in the code, this would cost NVIDIA's GPUs one more instruction for each level.
+  float one;
 };
 
 // What a thread takes in one step. It is zero past the end of the rows.
@@ -36,13 +36,22 @@ struct Batch {
   Pack<T, kWidth> x[kLevels / kWidth];
 };
 
-// How far level i lies from the low end of its half of a word. It is not shifted down; its x is scaled instead.
-constexpr int shift_of(int i) { return i * BITS % 16; }
+// A level is neither shifted to the low end nor, on a GPU, converted. It is masked where it lies, and put under an
+// exponent. That makes a *term*, level / unit_of(i) plus an offset, and the sums make up for both.
+//
+// An offset of 1 costs a sum 8 of its 24 bits, which only a 16-bit result can spare. Otherwise each term loses its own.
+constant constexpr bool kKeepsOffset = BITS == 4 && sizeof(T) == 2 && !ON_CPU;
 
-// Put below the exponent of 2^23, an integer becomes that float plus itself. This is quicker than a conversion.
-inline float level_of(uint word, int i, float magic) {
-  const uint bits = (word >> (i * BITS / 16 * 16)) & (((1U << BITS) - 1) << shift_of(i));
-  return ON_CPU ? float(int(bits)) : as_type<float>(bits | as_type<uint>(magic)) - magic;
+
+constexpr float unit_of(int i) { return kKeepsOffset ? (i % 2 == 0 ? 256 : 16) : 1.0F / (1 << (i * BITS % 16)); }
+
+inline float term_of(uint word, int i, float one) {
+  if (kKeepsOffset) {
+    const uint byte_at_top = i < 4 ? word << (15 - i / 2 * 8) : word >> (i / 2 * 8 - 15);
+    return as_type<float>((byte_at_top & (0xF << (15 + i % 2 * 4))) | as_type<uint>(one));
+  }
+  const uint bits = (word >> (i * BITS / 16 * 16)) & (((1U << BITS) - 1) << (i * BITS % 16));
+  return ON_CPU ? float(int(bits)) : as_type<float>(bits | as_type<uint>(one * 0x1p23F)) - 0x1p23F;
 }
 
 kernel void quantized_matvec(constant Shape& shape, const device Pack<T, kWidth>* vectors,
@@ -78,21 +87,24 @@ kernel void quantized_matvec(constant Shape& shape, const device Pack<T, kWidth>
       for (int pack = 0; pack < kLevels / kWidth; ++pack) batch.x[pack] = vectors[first * (kLevels / kWidth) + pack];
     }
 
-    float total = 0;
+    // Of the even x, and of the odd.
+    float2 totals = 0;
     float products[ROWS] = {};
 #pragma unroll
     for (int i = 0; i < kLevels; ++i) {
       const float x = batch.x[i / kWidth].elements[i % kWidth];
-      total += x;
+      totals[i % 2] += x;
 #pragma unroll
       for (int r = 0; r < ROWS; ++r) {
-        const float level = level_of(batch.words[r].elements[i / kLevelsInWord], i % kLevelsInWord, shape.magic);
-        products[r] = fma(x * (1.0F / (1 << shift_of(i))), level, products[r]);
+        const float term = term_of(batch.words[r].elements[i / kLevelsInWord], i % kLevelsInWord, shape.one);
+        products[r] = fma(x * unit_of(i), term, products[r]);
       }
     }
+    const float total = totals[0] + totals[1];
+    const float offsets = kKeepsOffset ? fma(totals[0], unit_of(0), totals[1] * unit_of(1)) : 0;
 #pragma unroll
     for (int r = 0; r < ROWS; ++r) {
-      sums[r] = fma(float(batch.scales[r]), products[r], fma(float(batch.biases[r]), total, sums[r]));
+      sums[r] = fma(float(batch.scales[r]), products[r] - offsets, fma(float(batch.biases[r]), total, sums[r]));
     }
   }
 

@@ -19,7 +19,7 @@ struct Arguments {
   std::int64_t rows;
   std::int64_t steps;
   std::int64_t groups;
-  alignas(8) float magic = 0x1p23F;
+  alignas(8) float one = 1;
 };
 
 std::vector<Layout> infer(const OpProblem& problem) {
