@@ -65,9 +65,12 @@ void plan_matvec(Planner& planner) {
   const Shape& matrix = problem.input(kWords).shape;
   if (matrix[1] == 0) return planner.fill(planner.output(0), 0);
   const std::int64_t vectors = count_vectors(problem);
-  const bool is_tall = on_cpu(problem) || matrix[0] * vectors >= 16 * compute_units(problem);
-  const std::int64_t rows = planner.setting("rows", is_tall ? 4 : 2, {1, 2, 4, 8});
-  const std::int64_t words = planner.setting("words", on_cpu(problem) ? 1 : 4, {1, 2, 4});
+  // A GPU's thread takes 16 levels of each row in a step, from as many rows as leave enough threadgroups.
+  const std::int64_t bits = problem.integer("bits");
+  const std::int64_t rows_for_each_unit = matrix[0] * vectors / compute_units(problem);
+  const std::int64_t most_rows = rows_for_each_unit >= 64 ? 32 / bits : rows_for_each_unit >= 16 ? 4 : 2;
+  const std::int64_t rows = planner.setting("rows", on_cpu(problem) ? 4 : most_rows, {1, 2, 4, 8});
+  const std::int64_t words = planner.setting("words", on_cpu(problem) ? 1 : bits / 2, {1, 2, 4});
   const auto steps = static_cast<std::uint32_t>(std::clamp<std::int64_t>(matrix[1] / words, 32, 128));
   const std::uint32_t threads = threadgroup_setting(planner, on_cpu(problem) ? 32 : std::bit_floor(steps), 32, 256);
   const Arguments arguments{vectors * ceil_div(matrix[0], rows), vectors, matrix[0], matrix[1] / words,
@@ -75,7 +78,7 @@ void plan_matvec(Planner& planner) {
   launch(planner, {.file = "quantize/matvec.metal",
                    .kernel = "quantized_matvec",
                    .macros = {{"T", problem.input(kInput).dtype},
-                              {"BITS", problem.integer("bits")},
+                              {"BITS", bits},
                               {"GROUP", problem.integer("group_size")},
                               {"ROWS", rows},
                               {"WORDS", words}},
