@@ -55,13 +55,15 @@ HopperConvolution arrange(Planner& planner, const Convolution& conv) {
   weights = padded(planner, weights, weight);
   if (joins_rows) {
     const Strides& strides = images.strides();
-    images = images.view({image[0], image[1], conv.result[3], weight[2] * weight[3]},
+    // The map ends before a tap of padding, whose weights of zero would turn an infinite pixel into NaN.
+    images = images.view({image[0], image[1], conv.result[3], conv.weight[3] * weight[3]},
                          {strides[0], strides[1], conv.stride[1] * strides[2], 1});
     arranged.taps[1] = arranged.stride[1] = 1;
     arranged.padding[1] = 0;
   }
   arranged.images = images;
-  arranged.weights = weights.view({weight[0], arranged.taps[0] * arranged.taps[1], images.shape()[3]});
+  const std::int64_t taps = arranged.taps[0] * arranged.taps[1];
+  arranged.weights = weights.view({weight[0], taps, product(weight, 1) / taps});
   return arranged;
 }
 

@@ -72,6 +72,13 @@ def test_convolutions(rng, hopper, image, weight, keywords):
         check("conv2d", order, w, bias, device=hopper, k=math.prod(weight[1:]), **keywords)
 
 
+def test_an_infinite_pixel_stays_in_its_windows(rng, hopper):
+    """The window's 7 taps are padded to 8."""
+    x, w = (random(rng, shape, torch.float16) for shape in [(1, 3, 40, 40), (16, 3, 7, 7)])
+    x[0, 1, 20, 20] = math.inf
+    check("conv2d", x, w, device=hopper, k=147, stride=2, padding=3)
+
+
 def test_a_bad_tensor_map_is_refused(hopper):
     with pytest.raises(ValueError, match=r"tensor_map: .* the shape \(8, 9\)"):
         metalloid.tensor_map(metalloid.zeros((8, 9), "float16", hopper), (8, 8))
