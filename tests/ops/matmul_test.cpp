@@ -1,8 +1,10 @@
-// The C++ functions of products and convolutions. tests/python/ops compares the ops themselves with PyTorch.
+// The C++ functions of products, convolutions and attention. tests/python/ops compares the ops with PyTorch.
 #include "tensor/tensors.h"
 
+#include <metalloid/ops/attention.hpp>
 #include <metalloid/ops/conv.hpp>
 #include <metalloid/ops/matmul.hpp>
+#include <metalloid/ops/quantize.hpp>
 
 #include <cmath>
 
@@ -11,6 +13,8 @@ namespace {
 
 using testing::Each;
 using testing::ElementsAre;
+using testing::FloatNear;
+using testing::Pointwise;
 
 DEVICE_SUITE(ProductOps);
 
@@ -64,6 +68,24 @@ TEST_P(ProductOps, Convolutions) {
     EXPECT_THAT(floats(y), ElementsAre(20, 31));
   }
   EXPECT_THROW(ops::conv3d(x, w), ArgumentError);
+}
+
+TEST_P(ProductOps, AttentionRopeAndQuantizedWeights) {
+  const auto near = [](const std::vector<float>& values) { return Pointwise(FloatNear(1e-5F), values); };
+  const auto filled = [&](Shape shape, Scalar value, DType dtype) {
+    return Tensor::full(std::move(shape), value, dtype, device());
+  };
+  // Equal scores give the mean of the values that a query sees.
+  const Tensor zeros = filled({3, 2}, 0, DType::float32);
+  const Tensor value = iota<float>({3, 2}, device());
+  EXPECT_THAT(floats(ops::scaled_dot_product_attention(zeros, zeros, value, {.is_causal = true, .window = 2})),
+              near({0, 1, 1, 2, 3, 4}));
+  EXPECT_THAT(floats(ops::rope(iota<float>({1, 2}, device()), {.offset = 4, .scale = 0.5})),
+              near({-std::sin(2.0F), std::cos(2.0F)}));
+
+  const ops::Quantized weights{filled({2, 4}, 0x76543210, DType::uint32), filled({2, 1}, 2, DType::float32),
+                               iota<float>({2, 1}, device())};
+  EXPECT_THAT(floats(ops::quantized_matmul(filled({32}, 1, DType::float32), weights, 32, 4)), ElementsAre(224, 256));
 }
 
 }  // namespace
