@@ -1,10 +1,13 @@
 // Ops and variants that are defined in Python. Their functions are kept for the life of the process.
 #include "op_arguments.h"
+#include "values.h"
 
 #include <metalloid/op_definition.hpp>
 
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
+
+#include <algorithm>
 
 namespace metalloid::python {
 namespace {
@@ -45,15 +48,15 @@ void define_op(const std::string& name, const nb::list& inputs, const nb::dict& 
     definition.inputs.push_back(
         {to_str(input[0], "an input's name"), static_cast<OpDefinition::Input::Kind>(nb::cast<int>(input[1]))});
   }
-  for (const auto [key, value] : attributes) {
-    const std::string attribute = to_str(key, "an attribute's name");
-    definition.attributes[attribute] = value.is_none() ? std::nullopt : std::optional(to_attribute(value, attribute));
-  }
+  for (const auto [key, value] : attributes) definition.attributes[to_str(key, "an attribute's name")] = std::nullopt;
+  for (const auto& [attribute, fallback] : to_attributes(attributes, name)) definition.attributes[attribute] = fallback;
   definition.infer = [infer = infer.inc_ref()](const OpProblem& problem) {
     const nb::gil_scoped_acquire acquire;
-    const Name result = "what infer returned";
+    const std::string whole = problem.op + ": what infer returned";
+    const Name result = whole;
     std::vector<Layout> outputs;
     for (const nb::handle item : to_items(infer(to_python(problem)), result)) {
+      if (is_list_or_tuple(item)) wrong_type(result.item(outputs.size()), "a Layout", item);
       const OpInputLayout output = to_input_layout(item, result.item(outputs.size()));
       if (output.array() == nullptr) wrong_type(result.item(outputs.size()), "a Layout", item);
       outputs.push_back(*output.array());
@@ -75,16 +78,25 @@ void define_variant(const std::string& op, const std::string& name, nb::handle f
   register_variant(op, {name, plan, to_predicate(supports), to_predicate(suits)});
 }
 
-std::variant<Operand, Bytes> to_argument(nb::handle value, const Name& name) {
-  if (nb::isinstance<Operand>(value)) return nb::cast<const Operand&>(value);
-  if (PyBool_Check(value.ptr())) return Bytes::of(value.is(Py_True));
-  if (PyLong_CheckExact(value.ptr())) return Bytes::of(to_element(value, DType::int32, name).as<std::int32_t>());
-  if (PyFloat_CheckExact(value.ptr())) return Bytes::of(nb::cast<float>(value));
-  const nb::object raw = nb::hasattr(value, "tobytes") ? value.attr("tobytes")() : nb::borrow(value);
-  if (!nb::isinstance<nb::bytes>(raw)) wrong_type(name, "an operand, a number, bytes or a NumPy value", value);
-  const auto bytes = nb::borrow<nb::bytes>(raw);
-  const auto* first = static_cast<const std::byte*>(bytes.data());
-  return Bytes{{first, first + bytes.size()}};
+/// `parameter` is null if the kernel leaves that buffer index unused.
+std::variant<Operand, Bytes> to_argument(nb::handle value, const ArgumentInfo* parameter, const Name& name) {
+  if (parameter == nullptr) return Bytes{};
+  if (nb::isinstance<Operand>(value)) {
+    const auto& operand = nb::cast<const Operand&>(value);
+    check_element_type(operand.dtype(), parameter->type, name);
+    return operand;
+  }
+  if (parameter->writable) wrong_type(name, "an operand, as the kernel may write it", value);
+  const bool is_raw = nb::hasattr(value, "tobytes") && (parameter->type.kind != TypeInfo::Kind::scalar ||
+                                                        !nb::getattr(value, "ndim", nb::none()).equal(nb::int_(0)));
+  return Bytes{pack(is_raw ? value.attr("tobytes")() : nb::borrow(value), parameter->type, std::nullopt, name)};
+}
+
+const ArgumentInfo* parameter_at(const KernelInfo& kernel, std::size_t index) {
+  const auto found = std::ranges::find_if(kernel.arguments, [index](const ArgumentInfo& argument) {
+    return argument.index == index && argument.space != AddressSpace::threadgroup;
+  });
+  return found != kernel.arguments.end() ? &*found : nullptr;
 }
 
 Size3 to_extents(nb::handle value, const Name& name) {
@@ -99,9 +111,15 @@ void launch(const PlannerHandle& self, nb::handle source, nb::handle kernel, nb:
                   .groups = to_extents(groups, "groups"),
                   .threadgroup = to_extents(threadgroup, "threadgroup"),
                   .options = to_compile_options(options, "compile_options")};
-  const Name name = "arguments";
+  // The kernel's signature says what a number must become.
+  const Device device = self->problem().device;
+  const Library library = without_gil([&] { return device.compile(step.source, step.options); });
+  const KernelInfo& info = library.kernel(step.kernel);
+  const std::string whole = self->problem().op + ": arguments";
+  const Name name = whole;
   for (const nb::handle item : to_items(arguments, name)) {
-    step.arguments.push_back(to_argument(item, name.item(step.arguments.size())));
+    const std::size_t index = step.arguments.size();
+    step.arguments.push_back(to_argument(item, parameter_at(info, index), name.item(index)));
   }
   self->launch(std::move(step));
 }
@@ -114,6 +132,8 @@ std::vector<Operand> call(const PlannerHandle& self, const std::string& op, nb::
       operands.emplace_back(nb::cast<const Operand&>(item));
     } else if (item.is_none()) {
       operands.emplace_back();
+    } else if (nb::hasattr(item, "__dlpack__")) {
+      wrong_type(self->problem().op + ": an input for " + op, "an operand, a number or None", item);
     } else {
       operands.emplace_back(to_wide_scalar(item, "an input that is no operand"));
     }

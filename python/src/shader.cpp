@@ -127,7 +127,7 @@ Binding to_binding(const ArgumentInfo& argument, const std::string& name, nb::ha
     binding.bytes = pack(to_python(scalar), argument.type, scalar.dtype(), name);
     binding.tensor.reset();
   } else {
-    check_element_type(tensor, argument.type, name);
+    check_element_type(tensor.dtype(), argument.type, name);
   }
   return binding;
 }

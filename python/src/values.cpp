@@ -93,10 +93,9 @@ std::vector<std::byte> pack(nb::handle value, const TypeInfo& type, std::optiona
   return bytes;
 }
 
-void check_element_type(const Tensor& tensor, const TypeInfo& type, const Name& name) {
-  if (type.kind == Kind::array) return check_element_type(tensor, type.members[0], name);
+void check_element_type(DType given, const TypeInfo& type, const Name& name) {
+  if (type.kind == Kind::array) return check_element_type(given, type.members[0], name);
   if (type.kind == Kind::opaque || type.kind == Kind::structure) return;
-  const DType given = tensor.dtype();
   const DType declared = type.dtype;
   if (given == declared || size_of(declared) == 1 || given == DType::uint8) return;
   if (given == DType::complex64 && declared == DType::float32) return;

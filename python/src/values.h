@@ -11,7 +11,7 @@ namespace metalloid::python {
 /// `bytes` pass as they are. Numbers for a `void` pointer become `cast`, or else int64 and float32.
 std::vector<std::byte> pack(nb::handle value, const TypeInfo& type, std::optional<DType> cast, const Name& name);
 
-/// Raises TypeError if a kernel that takes the tensor's elements for `type` can only be mistaken.
-void check_element_type(const Tensor& tensor, const TypeInfo& type, const Name& name);
+/// Raises TypeError if a kernel that takes elements of the type `given` for `type` can only be mistaken.
+void check_element_type(DType given, const TypeInfo& type, const Name& name);
 
 }  // namespace metalloid::python

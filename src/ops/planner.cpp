@@ -47,6 +47,7 @@ const OpVariant& forced_variant(const std::vector<OpVariant>& variants, const Op
 }
 
 const OpVariant& variant_by_rule(const std::vector<OpVariant>& variants, const OpProblem& problem) {
+  if (variants.empty()) refuse(problem, "the op has no variants; register_variant adds one");
   const OpVariant* last = nullptr;
   for (const OpVariant& variant : variants) {
     if (!supports(variant, problem)) continue;
@@ -67,6 +68,29 @@ bool lie_alike(const Layout& a, const Layout& b) {
 
 void check_writable(const PlannerState& state, const ops::Range& range) {
   if (range.slot < state.plan.input_bytes.size()) refuse(state.problem, "a plan cannot write to an input");
+}
+
+bool overlap(const ops::Range& a, const ops::Range& b) {
+  return a.slot == b.slot && a.offset < b.offset + b.bytes && b.offset < a.offset + a.bytes;
+}
+
+/// A launch is taken to write all of its operands.
+bool may_write(const ops::Step& step, std::size_t slot) {
+  if (const auto* copy = std::get_if<ops::CopyStep>(&step)) return copy->to.slot == slot;
+  if (const auto* fill = std::get_if<ops::FillStep>(&step)) return fill->to.slot == slot;
+  return std::ranges::any_of(std::get<ops::LaunchStep>(step).arguments, [slot](const auto& argument) {
+    const auto* range = std::get_if<ops::Range>(&argument);
+    return range != nullptr && range->slot == slot;
+  });
+}
+
+void check_outputs_are_written(const OpPlanState& plan) {
+  for (std::size_t i = 0; i < plan.output_bytes.size(); ++i) {
+    const auto writes = [&](const ops::Step& step) { return may_write(step, plan.input_bytes.size() + i); };
+    if (plan.output_bytes[i] != 0 && std::ranges::none_of(plan.steps, writes)) {
+      refuse(plan.problem, "no step of the variant '{}' writes output {}", plan.variant, i);
+    }
+  }
 }
 
 }  // namespace
@@ -247,9 +271,18 @@ std::vector<Operand> Planner::call(std::string_view op, const std::vector<BasicO
   std::vector<std::size_t> staged;
   for (std::size_t i = 0; i < inner.outputs.size(); ++i) {
     const Layout& layout = inner.outputs[i];
-    if (!outputs.empty()) ops::require_shape(inner, "an output", outputs[i].layout(), layout.shape);
-    const bool is_direct =
-        !outputs.empty() && outputs[i].dtype() == layout.dtype && lie_alike(outputs[i].layout(), layout);
+    bool is_direct = false;
+    if (!outputs.empty()) {
+      ops::require_shape(inner, "an output", outputs[i].layout(), layout.shape);
+      const ops::Range written = state_->range_of(outputs[i]);
+      check_writable(*state_, written);
+      // Kernels may read an input after they have begun to write.
+      const auto is_overwritten = [&](const std::optional<Operand>& input) {
+        return input && overlap(state_->range_of(*input), written);
+      };
+      is_direct = outputs[i].dtype() == layout.dtype && lie_alike(outputs[i].layout(), layout) &&
+                  std::ranges::none_of(state.inputs, is_overwritten);
+    }
     state.outputs.push_back(
         (is_direct ? outputs[i] : scratch(layout.shape, layout.dtype)).view(layout.shape, layout.strides));
     if (!outputs.empty() && !is_direct) staged.push_back(i);
@@ -282,6 +315,7 @@ ops::Plan ops::make_plan(const detail::OpState& op, OpProblem problem, const OpO
   }
   for (const Layout& output : plan->problem.outputs) state.outputs.push_back(add_slot(output, plan->output_bytes));
   plan->variant = state.run(op, options.variant);
+  check_outputs_are_written(*plan);
 
   for (const auto& given : options.settings) {
     const bool is_universal = given.first == kWideSetting || given.first == kGpuSetting;

@@ -32,12 +32,21 @@ class Scratch {
 };
 
 struct StepRunner {
+  const OpPlanState& plan;
   const Recipient& recipient;
   const std::vector<Buffer>& slots;
 
   Buffer memory(const ops::Range& range) const { return slots[range.slot].slice(range.offset, range.bytes); }
 
   void operator()(const ops::LaunchStep& step) const {
+    try {
+      queue(step);
+    } catch (const ArgumentError& error) {
+      ops::refuse(plan.problem, "in the variant '{}', {}", plan.variant, error.what());
+    }
+  }
+
+  void queue(const ops::LaunchStep& step) const {
     Launch launch(step.kernel->pipeline());
     std::size_t index = 0;
     for (const auto& argument : step.arguments) {
@@ -157,7 +166,7 @@ void ops::run_plan(const OpPlanState& plan, const Recipient& recipient, std::vec
   for (const std::size_t bytes : plan.scratch_bytes) slots.push_back(scratch.take(bytes));
   const runtime::OpLabel label(plan.problem.op, plan.variant);
   const Recipient shaped{recipient.device, recipient.stream, recipient.graph, plan.problem.for_gpu};
-  for (const Step& step : plan.steps) std::visit(StepRunner{shaped, slots}, step);
+  for (const Step& step : plan.steps) std::visit(StepRunner{plan, shaped, slots}, step);
 }
 
 Device OpPlan::device() const { return Access::state(*this)->problem.device; }

@@ -21,9 +21,15 @@ class Options:
 current_options: ContextVar[Options | None] = ContextVar("metalloid.ops.options", default=None)
 
 
+def require(name: str, value: Any, kind: Any, expected: str) -> None:
+    if not isinstance(value, kind):
+        raise TypeError(f"{name} must be {expected}, not {type(value).__name__}")
+
+
 def merged_options(**given: Any) -> Options:
     """Those in force, with the ones that are not None replaced."""
     if given.get("settings") is not None:
+        require("settings", given["settings"], Mapping, "a dict")
         given["settings"] = dict(given["settings"])
     changes = {name: value for name, value in given.items() if value is not None}
     return dataclasses.replace(current_options.get() or Options(), **changes)

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from .. import _core
 from .._layout import Layout, Problem
-from ._call import call, current_options, merged_options
+from ._call import call, current_options, merged_options, require
 
 _PlanFunction = TypeVar("_PlanFunction", bound=Callable[[_core.Planner], None])
 
@@ -19,6 +19,7 @@ def names() -> list[str]:
 
 
 def _device_of(inputs: Sequence[Any], device: Any) -> Any:
+    require("inputs", inputs, list | tuple, "a list or a tuple")
     if device is not None:
         return device
     arrays = (_core.from_dlpack(each) for each in inputs if hasattr(each, "__dlpack__"))
@@ -29,6 +30,7 @@ def variants(
     op: str, inputs: Sequence[Any] | None = None, attributes: dict[str, Any] | None = None, *, device: Any = None
 ) -> list[str]:
     """In the order of preference: all of them, or those that can run a call that is described as for `plan`."""
+    require("op", op, str, "an op's name")
     if inputs is None:
         return _core.op_variants(op)
     return _core.supported_variants(op, inputs, attributes, _device_of(inputs, device), current_options.get())
@@ -49,6 +51,7 @@ def plan(
 
     The device is that of the first array, or else the best.
     """
+    require("op", op, str, "an op's name")
     chosen = merged_options(
         variant=variant, settings=settings, half_precision=half_precision, software_float64=software_float64
     )
@@ -56,6 +59,7 @@ def plan(
 
 
 def _declared(input_name: str) -> tuple[str, int]:
+    require("an input's name", input_name, str, "a str")
     for suffix, kind in _KINDS_BY_SUFFIX.items():
         if input_name.endswith(suffix):
             return input_name.removesuffix(suffix), kind
@@ -73,10 +77,10 @@ def register_op(
     An input's name may end in "?" if it is optional, "|number" if a number serves, or "..." for a list. `attributes`
     has their defaults, or None. `infer` raises an error for a bad call, or else returns a Layout for each output.
     """
-    if isinstance(inputs, str):
-        raise TypeError("inputs must be a list of names, not str")
-    if not callable(infer):
-        raise TypeError(f"infer must be a function, not {type(infer).__name__}")
+    require("name", name, str, "a str")
+    require("inputs", inputs, list | tuple, "a list of names")
+    require("infer", infer, Callable, "a function")
+    require("attributes", attributes, Mapping | None, "a dict of names and defaults")
     _core.define_op(name, [_declared(each) for each in inputs], dict(attributes or {}), infer)
 
     def function(*arrays: Any, **values: Any) -> Any:
@@ -98,11 +102,13 @@ def register_variant(
 
     `supports` says whether it can run a call at all, and `suits` whether it should be picked for it.
     """
+    require("op", op, str, "an op's name")
+    require("name", name, str, "a str")
+    require("supports", supports, (Callable, type(None)), "a function")
+    require("suits", suits, (Callable, type(None)), "a function")
 
     def register(function: _PlanFunction) -> _PlanFunction:
-        for role, value in [("a variant", function), ("supports", supports), ("suits", suits)]:
-            if value is not None and not callable(value):
-                raise TypeError(f"{role} must be a function, not {type(value).__name__}")
+        require("a variant", function, Callable, "a function")
         _core.define_variant(op, name, function, supports, suits)
         return function
 

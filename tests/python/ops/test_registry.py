@@ -175,3 +175,88 @@ def test_a_plan_cannot_reach_outside_its_memory_or_outlive_its_call(scale, value
         scale(values)
     with pytest.raises(ValueError, match="only while"):
         kept[0].input(0)
+
+
+def with_variant(scale, function):
+    ops.register_variant(scale.__name__, "new")(function)
+    return scale
+
+
+def launching(arguments, threadgroup=64):
+    def plan(planner):
+        operands = arguments(planner.input(0), planner.output(0))
+        planner.launch(SCALE, "scale", operands, groups=4, threadgroup=threadgroup)
+
+    return plan
+
+
+@pytest.mark.parametrize("by", [3, 3.0, np.float64(3), np.int64(3), np.array([3], np.float32)], ids=repr)
+def test_a_number_gets_the_type_that_the_kernel_declares(scale, values, by):
+    with_variant(scale, launching(lambda x, y: [x, y, by, np.int64(x.size)]))
+    np.testing.assert_array_equal(scale(values), values * 3)
+
+
+def test_a_called_op_may_write_over_its_input(scale, values, device):
+    def plan(planner):
+        out = planner.output(0)
+        planner.copy(out, planner.input(0))
+        planner.call("neg", [out.view(out.shape, out.strides[::-1])], outputs=[out])
+
+    square = np.resize(values, (300, 300))
+    np.testing.assert_array_equal(with_variant(scale, plan)(metalloid.tensor(square, device)), -square.T)
+
+
+def test_a_variants_mistakes_name_the_op(scale, values):
+    def takes_halves(planner):
+        launching(lambda x, y: [planner.contiguous(x, "float16"), y, 1, x.size])(planner)
+
+    for plan, error, message in [
+        (lambda planner: None, ValueError, "no step of the variant 'new' writes output 0"),
+        (lambda planner: planner.call("neg", [planner.input(0)]), ValueError, "writes output 0"),
+        (lambda p: p.call("neg", [p.output(0)], outputs=[p.input(0)]), ValueError, "cannot write to an input"),
+        (lambda planner: planner.call("neg", [values]), TypeError, "must be an operand"),
+        (launching(lambda x, y: [x, y]), ValueError, "in the variant 'new', argument 'by' .* is not bound"),
+        (launching(lambda x, y: [x, y, 1, x.size], 4096), ValueError, "over the limit"),
+        (launching(lambda x, y: [x, y, 1, 0.5]), TypeError, r"arguments\[3\]"),
+        (launching(lambda x, y: [x, 1, 1, 1]), TypeError, r"arguments\[1\] must be an operand"),
+        (takes_halves, TypeError, "float16 array, but the kernel takes float"),
+    ]:
+        with pytest.raises(error, match=f"^{scale.__name__}: .*{message}"):
+            with_variant(scale, plan)(values)
+
+
+def test_a_kernel_that_does_not_compile_names_the_op(scale, values):
+    with_variant(scale, lambda planner: planner.launch("kernel void k() { oops; }", "k", [], groups=1, threadgroup=1))
+    with pytest.raises(metalloid.CompileError, match=f"{scale.__name__}.metal:1:.*oops"):
+        scale(values)
+
+
+def test_mistakes_in_a_definition_are_named(scale, values):
+    name = f"{scale.__name__}_bad"
+    with pytest.raises(ValueError, match=f"{name}_bare: the op has no variants"):
+        ops.register_op(f"{name}_bare", ["x"], same_shape)(values)
+    for action, message in [
+        (lambda: ops.register_op(3, ["x"], same_shape), "name must be a str"),
+        (lambda: ops.register_op(name, [1], same_shape), "an input's name must be a str"),
+        (lambda: ops.register_op(name, "x", same_shape), "inputs must be a list of names"),
+        (lambda: ops.register_op(name, ["x"], same_shape, ["by"]), "attributes must be a dict"),
+        (lambda: ops.register_op(name, ["x"], lambda problem: [(4,)])(values), f"{name}: .* must be a Layout"),
+        (lambda: ops.register_variant(scale, "plain"), "op must be an op's name, not function"),
+        (lambda: ops.register_variant(name, "plain")(None), "a variant must be a function"),
+        (lambda: ops.plan("relu", ops.Layout((4,), "float32")), "inputs must be a list"),
+        (lambda: ops.plan("relu", [values], settings=128), "settings must be a dict"),
+    ]:
+        with pytest.raises(TypeError, match=message):
+            action()
+
+
+def test_a_default_type_may_be_given_by_name(scale, values):
+    seen = []
+
+    def infer(problem):
+        seen.append(problem.attributes["dtype"])
+        return same_shape(problem)
+
+    name = ops.register_op(f"{scale.__name__}_typed", ["x"], infer, {"dtype": "float32"}).__name__
+    ops.variants(name, [values])
+    assert seen[0] is metalloid.float32
