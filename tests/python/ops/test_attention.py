@@ -4,8 +4,9 @@ from functools import partial
 import metalloid
 import numpy as np
 import pytest
-from harness import FLOATS, compare, misaligned, random, scattered, to_device, torch
 from metalloid import ops
+
+from harness import FLOATS, compare, misaligned, random, scattered, to_device, torch
 
 attention = ops.scaled_dot_product_attention
 

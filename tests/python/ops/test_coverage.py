@@ -1,7 +1,8 @@
 from pathlib import Path
 
-import harness
 import pytest
+
+import harness
 
 
 def test_every_variant_has_been_compared_and_checked(request):

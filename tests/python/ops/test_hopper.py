@@ -7,8 +7,9 @@ from functools import partial
 
 import metalloid
 import pytest
-from harness import compare, misaligned, random, torch
 from metalloid import ops
+
+from harness import compare, misaligned, random, torch
 
 functional = torch.nn.functional
 HALVES = [torch.float16, torch.bfloat16]

@@ -1,7 +1,8 @@
 import metalloid
 import pytest
-from harness import compare, misaligned, random, scattered, to_torch, torch
 from metalloid import ops
+
+from harness import compare, misaligned, random, scattered, to_torch, torch
 
 
 def reference(x, words, scales, biases, group_size=64, bits=4):

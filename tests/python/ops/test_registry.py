@@ -196,14 +196,14 @@ def test_a_number_gets_the_type_that_the_kernel_declares(scale, values, by):
     np.testing.assert_array_equal(scale(values), values * 3)
 
 
-def test_a_called_op_may_write_over_its_input(scale, values, device):
+def test_a_called_op_may_write_over_its_input(scale, rng, device):
     def plan(planner):
         out = planner.output(0)
         planner.copy(out, planner.input(0))
-        planner.call("neg", [out.view(out.shape, out.strides[::-1])], outputs=[out])
+        planner.call("mm", [out, out], outputs=[out])
 
-    square = np.resize(values, (300, 300))
-    np.testing.assert_array_equal(with_variant(scale, plan)(metalloid.tensor(square, device)), -square.T)
+    square = rng.integers(-3, 4, (100, 100)).astype(np.float32)
+    np.testing.assert_array_equal(with_variant(scale, plan)(metalloid.tensor(square, device)), square @ square)
 
 
 def test_a_variants_mistakes_name_the_op(scale, values):
