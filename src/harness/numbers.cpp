@@ -1,5 +1,6 @@
 #include "harness/numbers.h"
 
+#include "core/float_format.h"
 #include "harness/refuse.h"
 
 #include <fmt/format.h>
@@ -22,21 +23,11 @@ namespace {
 
 static_assert(std::endian::native == std::endian::little, "a narrow value is the first bytes of a wide one");
 
-/// An IEEE 754 binary format.
-struct RealFormat {
-  int exponent_bits;
-  int fraction_bits;
-
-  int min_exponent() const { return 2 - (1 << (exponent_bits - 1)); }
-  std::uint64_t infinity() const { return ((std::uint64_t{1} << exponent_bits) - 1) << fraction_bits; }
-  std::uint64_t sign() const { return std::uint64_t{1} << (exponent_bits + fraction_bits); }
-};
-
-std::optional<RealFormat> real_format(DType dtype) {
-  if (dtype == DType::float16) return RealFormat{5, 10};
-  if (dtype == DType::bfloat16) return RealFormat{8, 7};
-  if (dtype == DType::float32) return RealFormat{8, 23};
-  if (dtype == DType::float64) return RealFormat{11, 52};
+std::optional<FloatFormat> real_format(DType dtype) {
+  if (dtype == DType::float16) return kHalfFormat;
+  if (dtype == DType::bfloat16) return kBFloatFormat;
+  if (dtype == DType::float32) return kFloatFormat;
+  if (dtype == DType::float64) return kDoubleFormat;
   return std::nullopt;
 }
 
@@ -51,28 +42,11 @@ std::string as_text(const Number& number) {
 }
 
 /// Nothing if the value would become infinite or zero.
-std::optional<std::uint64_t> real_bits(double value, RealFormat format) {
-  const std::uint64_t sign = std::signbit(value) ? format.sign() : 0;
-  if (value == 0) return sign;
-  if (std::isinf(value)) return sign | format.infinity();
-  if (std::isnan(value)) return sign | format.infinity() | (std::uint64_t{1} << (format.fraction_bits - 1));
-  // The significand's leading one, and a carry out of the rounding, both add to the exponent field.
-  const int exponent = std::max(std::ilogb(value), format.min_exponent());
-  const double significand = std::nearbyint(std::ldexp(std::abs(value), format.fraction_bits - exponent));
-  const std::uint64_t bits = (static_cast<std::uint64_t>(exponent - format.min_exponent()) << format.fraction_bits) +
-                             static_cast<std::uint64_t>(significand);
-  if (bits == 0 || bits >= format.infinity()) return std::nullopt;
-  return sign | bits;
-}
-
-double real_value(std::uint64_t bits, RealFormat format) {
-  const double sign = (bits & format.sign()) != 0 ? -1 : 1;
-  bits &= ~format.sign();
-  if (bits > format.infinity()) return std::numeric_limits<double>::quiet_NaN();
-  if (bits == format.infinity()) return sign * std::numeric_limits<double>::infinity();
-  const std::uint64_t steps = std::max<std::uint64_t>(bits >> format.fraction_bits, 1) - 1;
-  const auto significand = static_cast<double>(bits - (steps << format.fraction_bits));
-  return sign * std::ldexp(significand, static_cast<int>(steps) + format.min_exponent() - format.fraction_bits);
+std::optional<std::uint64_t> real_bits(double value, FloatFormat format) {
+  const std::uint64_t bits = format.encode(value);
+  const std::uint64_t magnitude = format.magnitude(bits);
+  if (std::isfinite(value) && value != 0 && (magnitude == 0 || magnitude == format.infinity())) return std::nullopt;
+  return bits;
 }
 
 /// Nothing unless the number is whole and in the range of the type.
@@ -147,7 +121,7 @@ void store_number(const Number& number, DType dtype, std::byte* to, std::string_
     bits = real_bits(as_double(number), *format);
     if (!bits) {
       refuse("{}: {} does not fit in {}, whose magnitudes run from {:g} to {:g}", what, as_text(number),
-             to_string(dtype), real_value(1, *format), real_value(format->infinity() - 1, *format));
+             to_string(dtype), format->decode(1), format->decode(format->infinity() - 1));
     }
   } else {
     const std::size_t value_bits = dtype == DType::boolean ? 1 : (8 * size_of(dtype)) - (is_signed(dtype) ? 1 : 0);
@@ -167,7 +141,8 @@ Number load_number(DType dtype, const std::byte* from) {
   std::memcpy(&bits, from, size_of(dtype));
   if (dtype == DType::boolean) return bits != 0;
   if (const auto format = real_format(dtype)) {
-    const double value = real_value(bits, *format);
+    const double value = format->decode(bits);
+    if (std::isnan(value)) return std::abs(value);  // never printed as -nan
     return dtype == DType::float64 ? value : shortest_double(static_cast<float>(value));
   }
   if (!is_signed(dtype)) return bits;

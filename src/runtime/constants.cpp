@@ -1,6 +1,7 @@
 #include "runtime/constants.h"
 
 #include "core/float_environment.h"
+#include "core/float_format.h"
 #include "core/near_names.h"
 
 #include <fmt/format.h>
@@ -16,22 +17,11 @@ namespace {
 using Number = ConstantValue::Number;
 __extension__ using Wide = __int128;
 
-/// Rounds to the nearest value of a binary floating-point format, ties to even. Empty if a finite value overflows.
-std::optional<std::uint64_t> encode_float(double value, int exponent_bits, int fraction_bits) {
-  const std::uint64_t sign = std::uint64_t{std::signbit(value)} << (exponent_bits + fraction_bits);
-  const std::uint64_t infinity = ((std::uint64_t{1} << exponent_bits) - 1) << fraction_bits;
-  if (std::isnan(value)) return sign | infinity | (std::uint64_t{1} << (fraction_bits - 1));
-  if (std::isinf(value)) return sign | infinity;
-  if (value == 0) return sign;
-
-  const int least_exponent = 2 - (1 << (exponent_bits - 1));
-  const int exponent = std::max(std::ilogb(value), least_exponent);
-  const double scaled = std::ldexp(std::abs(value), fraction_bits - exponent);
-  // The leading one of the significand carries into the exponent's field.
-  const std::uint64_t bits = (static_cast<std::uint64_t>(exponent - least_exponent) << fraction_bits) +
-                             static_cast<std::uint64_t>(scaled - std::remainder(scaled, 1.0));
-  if (bits >= infinity) return std::nullopt;
-  return sign | bits;
+/// Empty if a finite value overflows.
+std::optional<std::uint64_t> encode_float(double value, FloatFormat format) {
+  const std::uint64_t bits = format.encode(value);
+  if (std::isfinite(value) && format.magnitude(bits) == format.infinity()) return std::nullopt;
+  return bits;
 }
 
 std::optional<std::uint64_t> encode_integer(const Number& number, int bits, bool is_signed) {
@@ -61,11 +51,11 @@ std::optional<std::uint64_t> encode(const Number& number, DType dtype) {
     case DType::uint64:
       return encode_integer(number, bits, false);
     case DType::float16:
-      return encode_float(real, 5, 10);
+      return encode_float(real, kHalfFormat);
     case DType::bfloat16:
-      return encode_float(real, 8, 7);
+      return encode_float(real, kBFloatFormat);
     case DType::float32:
-      return encode_float(real, 8, 23);
+      return encode_float(real, kFloatFormat);
     case DType::float64:
       return std::bit_cast<std::uint64_t>(real);
     case DType::complex64:

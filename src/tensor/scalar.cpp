@@ -1,4 +1,6 @@
 // The host's twin of kernels/tensor/convert.h.
+#include "core/float_format.h"
+
 #include <metalloid/error.hpp>
 #include <metalloid/scalar.hpp>
 
@@ -10,36 +12,6 @@
 
 namespace metalloid {
 namespace {
-
-/// A 16-bit IEEE format.
-struct ShortFormat {
-  int fraction_bits;
-
-  int min_exponent() const { return 2 - (1 << (14 - fraction_bits)); }
-  int infinity() const { return 0x7FFF >> fraction_bits << fraction_bits; }
-
-  double decode(std::uint16_t bits) const {
-    const int magnitude = bits & 0x7FFF;
-    const int scale = std::max((magnitude >> fraction_bits) - 1, 0);
-    double value = std::ldexp(magnitude - (scale << fraction_bits), scale + min_exponent() - fraction_bits);
-    if (magnitude >= infinity()) value = magnitude == infinity() ? INFINITY : NAN;
-    return bits == magnitude ? value : -value;
-  }
-
-  std::uint16_t encode(double value) const {
-    int bits = infinity() | (std::isnan(value) ? 1 << (fraction_bits - 1) : 0);
-    if (std::isfinite(value)) {
-      // The significand's leading one, and a carry out of the rounding, both add to the exponent field.
-      const int exponent = std::max(std::ilogb(value), min_exponent());
-      const auto significand = static_cast<int>(std::nearbyint(std::ldexp(std::abs(value), fraction_bits - exponent)));
-      bits = std::min(((exponent - min_exponent()) << fraction_bits) + significand, infinity());
-    }
-    return static_cast<std::uint16_t>(bits | (std::signbit(value) ? 0x8000 : 0));
-  }
-};
-
-constexpr ShortFormat kHalf{10};
-constexpr ShortFormat kBFloat{7};
 
 template <typename T>
 T load(std::span<const std::byte> bytes) {
@@ -92,8 +64,10 @@ Scalar convert(T x, DType dtype) {
     case DType::uint64:
       return to_integer<std::uint64_t>(x);
     case DType::float16:
-    case DType::bfloat16:
-      return {dtype, Scalar((dtype == DType::float16 ? kHalf : kBFloat).encode(for_rounding(x))).bytes()};
+    case DType::bfloat16: {
+      const FloatFormat format = dtype == DType::float16 ? kHalfFormat : kBFloatFormat;
+      return {dtype, Scalar(static_cast<std::uint16_t>(format.encode(for_rounding(x)))).bytes()};
+    }
     case DType::float32:
       return static_cast<float>(x);
     case DType::float64:
@@ -125,9 +99,9 @@ Scalar Scalar::astype(DType dtype) const {
       return convert(load<std::int64_t>(bytes_) << unused >> unused, dtype);
     }
     case DType::float16:
-      return convert(kHalf.decode(load<std::uint16_t>(bytes_)), dtype);
+      return convert(kHalfFormat.decode(load<std::uint16_t>(bytes_)), dtype);
     case DType::bfloat16:
-      return convert(kBFloat.decode(load<std::uint16_t>(bytes_)), dtype);
+      return convert(kBFloatFormat.decode(load<std::uint16_t>(bytes_)), dtype);
     case DType::float32:
       return convert<double>(load<float>(bytes_), dtype);
     case DType::float64:
