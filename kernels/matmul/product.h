@@ -10,6 +10,7 @@
 #pragma once
 
 #include "../ops/common.h"
+#include "../ops/shuffles.h"
 
 #ifndef ELEMENT
 #define ELEMENT float
@@ -104,20 +105,12 @@ Real multiply_add(Real a, Real b, Real c) {
 inline uint multiply_add(uint a, uint b, uint c) { return a * b + c; }
 inline ulong multiply_add(ulong a, ulong b, ulong c) { return a * b + c; }
 
-template <typename Value>
-Value exchange_lanes(Value value, ushort distance) {
-  return simd_shuffle_xor(value, distance);
-}
-inline ulong exchange_lanes(ulong value, ushort distance) {
-  return as_type<ulong>(simd_shuffle_xor(as_type<uint2>(value), distance));
-}
-
 // Over each run of `Lanes` lanes, or over all 32 if it is more.
 template <int Lanes>
 SUM sum_of_lanes(SUM value) {
 #pragma unroll
   for (ushort distance = 16; distance > 0; distance /= 2) {
-    if (distance < Lanes) value += exchange_lanes(value, distance);
+    if (distance < Lanes) value += from_opposite_lane(value, distance);
   }
   return value;
 }

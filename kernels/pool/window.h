@@ -9,6 +9,7 @@
 
 #include "../norm/lane_division.h"
 #include "../norm/load_if.h"
+#include "../ops/shuffles.h"
 
 #ifndef IS_MAX
 #define T half
@@ -106,7 +107,7 @@ struct Pooled {
   // Takes in what the lane at that distance has found in its part of the same window. T is a floating type.
   void join(ushort distance) {
     const float other = simd_shuffle_xor(float(value), distance);
-    const Index position = Index(as_type<long>(simd_shuffle_xor(as_type<int2>(long(index)), distance)));
+    const Index position = from_opposite_lane(index, distance);
     const bool is_higher = other > float(value) || (other == float(value) && position < index);
     const bool wins = isnan(other) ? !isnan(float(value)) || position > index : is_higher;
     index = wins ? position : index;

@@ -2,9 +2,10 @@
 #pragma once
 
 #include "../ops/common.h"
+#include "../ops/shuffles.h"
 
 // Every kernel here takes these after its buffers.
-#define THREAD_POSITION                                                                  \
+#define THREAD_POSITION                                                                       \
   uint3 group [[threadgroup_position_in_grid]], uint simd [[simdgroup_index_in_threadgroup]], \
       uint lane [[thread_index_in_simdgroup]]
 
@@ -35,25 +36,6 @@ struct Team {
   Index number;
   int member;
 };
-
-template <typename V>
-constexpr constant bool kIsLong = is_same_v<V, long> || is_same_v<V, ulong>;
-
-// Metal's shuffles take no 64-bit integers.
-#define DEFINE_SHUFFLE(name, builtin)                                \
-  template <typename V>                                              \
-  V name(V value, ushort operand) {                                  \
-    if constexpr (kIsLong<V>) {                                      \
-      const uint low = builtin(uint(value), operand);                \
-      const uint high = builtin(uint(ulong(value) >> 32), operand);  \
-      return V((ulong(high) << 32) | low);                           \
-    } else {                                                         \
-      return builtin(value, operand);                                \
-    }                                                                \
-  }
-DEFINE_SHUFFLE(from_lane, simd_shuffle)
-DEFINE_SHUFFLE(from_lower_lane, simd_shuffle_up)
-DEFINE_SHUFFLE(from_opposite_lane, simd_shuffle_xor)
 
 // The CPU has too few registers to gain from unrolling a long body.
 #if ON_CPU

@@ -23,9 +23,7 @@ struct Edge {
 using Gradients = std::vector<std::optional<Tensor>>;
 
 /// For a node of one output, which runs only if that has a gradient.
-inline const Tensor& only(const Gradients& cotangents) {
-  return *cotangents.front();  // NOLINT(bugprone-unchecked-optional-access)
-}
+inline const Tensor& only(const Gradients& cotangents) { return *cotangents.front(); }
 
 /// From the gradients of a node's outputs, in their own shapes and types, to those of its inputs. One of the latter
 /// may have any floating type, lie on any device, and have a shape to which its input broadcasts.

@@ -3,9 +3,9 @@
 #include "ops/elementwise/functions.h"
 #include "ops/support/builtin_launch.h"
 #include "ops/support/checks.h"
+#include "ops/support/sizes.h"
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
 
 namespace metalloid::fusion {
@@ -25,10 +25,6 @@ std::string extreme_text(DType dtype, bool is_greatest) {
   return is_greatest ? "numeric_limits<TOTAL>::max()" : "numeric_limits<TOTAL>::min()";
 }
 
-std::int64_t power_of_two_for(std::int64_t count, std::int64_t most) {
-  return std::min(static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(count))), most);
-}
-
 /// Enough to fill the device.
 std::int64_t wanted_threads(const OpProblem& problem) {
   return ops::compute_units(problem) * (ops::on_cpu(problem) ? 4 * kSimdWidth : 2048);
@@ -39,12 +35,12 @@ void shape_teams(const OpProblem& problem, Pass& pass, std::int64_t width, std::
   const bool has_columns = pass.inner > 1;
   const std::int64_t rows = has_columns ? pass.length : ceil_div(pass.length, width);
   if (has_columns) {
-    pass.across = power_of_two_for(ceil_div(pass.inner, width), kSimdWidth);
+    pass.across = std::min(ops::ceil_power_of_two(ceil_div(pass.inner, width)), kSimdWidth);
     pass.tiles = ceil_div(pass.inner, pass.across * width);
   }
   // On the CPU, short rows are quicker with a lane each than with a tree of sums.
   const bool is_alone = ops::on_cpu(problem) && pass.length < kSimdWidth;
-  pass.down = is_alone ? 1 : power_of_two_for(rows, kSimdWidth / pass.across);
+  pass.down = is_alone ? 1 : std::min(ops::ceil_power_of_two(rows), kSimdWidth / pass.across);
   while (pass.across * pass.down < threadgroup && pass.down < rows &&
          (pass.threads() < wanted_threads(problem) || rows > pass.down * kMaxSteps)) {
     pass.down *= 2;

@@ -44,7 +44,6 @@ inline std::int64_t outputs_of(const Convolution& conv) { return conv.result[1] 
 inline std::int64_t taps_of(const Convolution& conv) { return inputs_of(conv) * product(conv.weight, 2); }
 
 Operand canonical_input(Planner& planner, const Convolution& conv, std::size_t index);
-Operand with_axis_moved(const Operand& operand, std::ptrdiff_t from, std::ptrdiff_t to);
 /// A view with the shape (groups, the result's channels, the image's channels, kernel...).
 Operand grouped_weights(Planner& planner, const Convolution& conv);
 /// A dense row of taps for each channel of the result.

@@ -2,6 +2,7 @@
 #include "ops/matmul/hopper.h"
 #include "ops/conv/convolution.h"
 #include "ops/support/checks.h"
+#include "ops/support/sizes.h"
 
 namespace metalloid::ops {
 namespace {
@@ -45,7 +46,7 @@ HopperConvolution arrange(Planner& planner, const Convolution& conv) {
   const bool joins_rows = image[3] < kStep / 2 && weight[2] > 1 && conv.dilation[1] == 1;
   const std::int64_t unit =
       joins_rows && conv.stride[1] % 2 == 0 && weight[2] * image[3] > kStep / 4 ? kUnit / 2 : kUnit;
-  weight[3] = image[3] = ceil_div(image[3], unit) * unit;
+  weight[3] = image[3] = round_up(image[3], unit);
   if (joins_rows) {
     weight[2] += unit == kUnit ? 0 : weight[2] % 2;
     image[2] = std::max(image[2] + conv.padding[1], ((conv.result[3] - 1) * conv.stride[1]) + weight[2]);

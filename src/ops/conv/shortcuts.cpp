@@ -1,6 +1,7 @@
 // The variants for particular shapes: pointwise, depthwise, grouped and Winograd's.
 #include "ops/conv/convolution.h"
 #include "ops/matmul/product.h"
+#include "ops/support/moved_axis.h"
 
 #include <algorithm>
 

@@ -2,6 +2,7 @@
 #include "ops/conv/convolution.h"
 #include "ops/matmul/tiles.h"
 #include "ops/support/checks.h"
+#include "ops/support/moved_axis.h"
 
 #include <algorithm>
 
@@ -175,16 +176,6 @@ Operand canonical_input(Planner& planner, const Convolution& conv, std::size_t i
   const Operand input = planner.input(index);
   Layout layout = conv.canonical(input.layout());
   return input.view(std::move(layout.shape), std::move(layout.strides));
-}
-
-Operand with_axis_moved(const Operand& operand, std::ptrdiff_t from, std::ptrdiff_t to) {
-  Layout layout = operand.layout();
-  for (std::vector<std::int64_t>* values : {&layout.shape, &layout.strides}) {
-    const std::int64_t moved = *(values->begin() + from);
-    values->erase(values->begin() + from);
-    values->insert(values->begin() + to, moved);
-  }
-  return operand.view(std::move(layout.shape), std::move(layout.strides));
 }
 
 Operand grouped_weights(Planner& planner, const Convolution& conv) {

@@ -213,7 +213,6 @@ OpDefinition copying_op(std::string name, decltype(OpDefinition::attributes) att
 
 void plan_contiguous(Planner& planner) {
   // `Planner::input` would copy a reversed view once more.
-  // NOLINTNEXTLINE(bugprone-unchecked-optional-access): the input is an array
   planner.copy(planner.output(0), *detail::PlannerState::of(planner).inputs[0]);
 }
 

@@ -11,6 +11,7 @@
 #include "ops/builtin_ops.h"
 #include "ops/support/builtin_launch.h"
 #include "ops/support/checks.h"
+#include "ops/support/sizes.h"
 
 #include <metalloid/ops/linalg.hpp>
 
@@ -67,8 +68,6 @@ struct Vectors {
 };
 
 using Arguments = std::vector<std::variant<Operand, Bytes>>;
-
-std::int64_t round_up(std::int64_t value, std::int64_t step) { return ceil_div(value, step) * step; }
 
 Sizes sizes_of(const OpProblem& problem) {
   const Shape& shape = problem.input(0).shape;

@@ -1,16 +1,12 @@
 // Products of a matrix and a vector. They are bound by memory, so the rules aim to have many loads in flight.
 #include "ops/matmul/variants.h"
 #include "ops/support/checks.h"
+#include "ops/support/sizes.h"
 
 #include <algorithm>
-#include <bit>
 
 namespace metalloid::ops {
 namespace {
-
-std::int64_t power_of_two(std::int64_t least) {
-  return static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(least)));
-}
 
 /// Setting "team": the powers of two within a factor of 4 of the suggested one.
 std::int64_t team_setting(Planner& planner, std::int64_t suggested, std::int64_t threads) {
@@ -64,7 +60,7 @@ void launch_matvec_rows(Planner& planner, BoundProduct product) {
   const std::int64_t threads = threadgroup_setting(planner, is_cpu ? 32 : 256, 32, 512);
   const std::int64_t cpu_team = packs >= 8 ? 32 : 1;
   const std::int64_t team =
-      team_setting(planner, is_cpu ? cpu_team : power_of_two(ceil_div(packs, in_flight)), threads);
+      team_setting(planner, is_cpu ? cpu_team : ceil_power_of_two(ceil_div(packs, in_flight)), threads);
   const bool unrolls = !is_software(problem);
   const std::int64_t rows = planner.setting("rows", is_cpu && unrolls && product.m > 1 ? 4 : 1, {1, 2, 4});
   const std::int64_t useful =
@@ -95,11 +91,11 @@ void launch_matvec_columns(Planner& planner, BoundProduct product) {
 
   const std::int64_t threads = threadgroup_setting(planner, is_cpu ? 32 : 256, 32, 512);
   // A short column leaves nothing for most teams to do, so it has fewer and longer ones.
-  const std::int64_t bytes = width * static_cast<std::int64_t>(size_of(product.dtype));
+  const std::int64_t bytes = width * bytes_of(product.dtype);
   const std::int64_t longest =
-      std::max<std::int64_t>(bytes < 16 ? 64 : 32, threads / power_of_two(ceil_div(product.k, 8)));
+      std::max<std::int64_t>(bytes < 16 ? 64 : 32, threads / ceil_power_of_two(ceil_div(product.k, 8)));
   const std::int64_t team =
-      team_setting(planner, is_cpu ? 32 : std::min(power_of_two(product.m / width), longest), threads);
+      team_setting(planner, is_cpu ? 32 : std::min(ceil_power_of_two(product.m / width), longest), threads);
   const std::int64_t in_flight = is_cpu ? 4 : std::min<std::int64_t>(64 / bytes, 16);
   const std::int64_t loads = planner.setting("loads", is_software(problem) ? 1 : in_flight, {4, 8, 16});
   const std::int64_t teams = threads / team;

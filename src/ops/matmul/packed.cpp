@@ -3,6 +3,7 @@
 #include "ops/matmul/tiles.h"
 #include "ops/matmul/variants.h"
 #include "ops/support/checks.h"
+#include "ops/support/sizes.h"
 
 #include <algorithm>
 
@@ -18,7 +19,7 @@ Operand by_lines(const BoundProduct& product, Role role) {
 
 Operand whole_tiles(Planner& planner, const Operand& factor, std::int64_t depth, std::int64_t tile) {
   const Shape& shape = factor.shape();
-  const Shape whole = {ceil_div(shape[0], depth) * depth, ceil_div(shape[1], tile) * tile};
+  const Shape whole = {round_up(shape[0], depth), round_up(shape[1], tile)};
   const bool has_runs = factor.strides()[1] == 1 && factor.strides()[0] % 4 == 0 && factor.alignment() == 16;
   if (whole == shape && has_runs && factor.dtype() == DType::float32) return factor;
   Operand copy = planner.scratch(whole, DType::float32);
@@ -72,7 +73,7 @@ void launch_for_cpu(Planner& planner, const BoundProduct& product) {
   const std::int64_t tile_rows = planner.setting("tile_rows", 96, {48, 96, 192});
   const std::int64_t tile_columns = planner.setting("tile_columns", 256, {128, 256, 512});
 
-  const std::int64_t rows = ceil_div(product.m, block_rows) * block_rows;
+  const std::int64_t rows = round_up(product.m, block_rows);
   const Operand left = planner.scratch({ceil_div(product.k, depth), rows, depth + panel}, DType::float32);
   const Operand right = planner.scratch({ceil_div(product.n, panel), product.k, panel}, DType::float32);
   const MatrixStrides& strides = product.strides[kA];

@@ -120,7 +120,6 @@ DType sum_type(DType dtype) {
   return size_of(dtype) == 8 ? DType::uint64 : DType::uint32;
 }
 
-// NOLINTNEXTLINE(bugprone-unchecked-optional-access): `value` checks
 const Operand& BoundProduct::operand(Role role) const { return operands[role].value(); }
 
 void transpose(BoundProduct& product) {

@@ -47,11 +47,9 @@ Matrices matrices_of(const OpProblem& problem, const ProductCall& call) {
   // As in BLAS, a factor of 0 means that its matrices are not read.
   if (call.beta.as<double>() == 0) all.layouts[kC].reset();
 
-  // NOLINTBEGIN(bugprone-unchecked-optional-access): every call has these
   Layout& a = *all.layouts[kA];
   Layout& b = *all.layouts[kB];
   const Layout& out = *all.layouts[kOut];
-  // NOLINTEND(bugprone-unchecked-optional-access)
   const bool a_is_vector = a.shape.size() == 1;
   const bool b_is_vector = b.shape.size() == 1;
   if (a_is_vector) add_axis(a, 1);

@@ -2,9 +2,9 @@
 
 #include "ops/support/builtin_launch.h"
 #include "ops/support/checks.h"
+#include "ops/support/sizes.h"
 
 #include <algorithm>
-#include <bit>
 
 namespace metalloid::ops::norm {
 namespace {
@@ -21,16 +21,6 @@ constexpr std::int64_t kShareRegisters = 32;
 constexpr std::int64_t kCpuPacks = 1024;
 /// On the CPU, a row up to this long goes to one lane, and a longer one to all 32.
 constexpr std::int64_t kCpuLaneRow = kSimd - 1;
-
-std::int64_t power_above(std::int64_t value) {
-  return static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(value)));
-}
-
-std::int64_t power_below(std::int64_t value) {
-  return static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(std::max<std::int64_t>(value, 1))));
-}
-
-std::int64_t bytes_of(DType dtype) { return static_cast<std::int64_t>(size_of(dtype)); }
 
 /// The elements of the widest pack that an operand's address allows.
 std::int64_t aligned_width(const Operand& operand) {
@@ -107,7 +97,7 @@ RowCut packed(const OpProblem& problem, const Job& job, const Rows& rows) {
   RowCut cut;
   if (on_cpu(problem)) return cut;
   cut.width = std::min(aligned_width(job.x), aligned_width(job.y));
-  if (rows.plane != 0) cut.width = std::min(cut.width, power_below(rows.plane));
+  if (rows.plane != 0) cut.width = std::min(cut.width, floor_power_of_two(rows.plane));
   cut.is_ragged = rows.length % cut.width != 0 && rows.length >= kSimd * cut.width;
   while (!cut.is_ragged && rows.length % cut.width != 0) cut.width /= 2;
   return cut;
@@ -132,14 +122,14 @@ RowCut cut_rows(Planner& planner, const Job& job, const Rows& rows, bool is_whol
 
   // A thread takes about `share` packs. A long row's share is larger, so that two rows fit on a multiprocessor.
   const std::int64_t share = planner.setting("packs", is_whole && row_packs > 2048 ? 8 : 4, {2, 4, 8});
-  const std::int64_t wanted = power_above(ceil_div(row_packs, share));
-  const std::int64_t needed = is_whole ? power_above(ceil_div(row_packs, most_packs(job, cut))) : 1;
+  const std::int64_t wanted = ceil_power_of_two(ceil_div(row_packs, share));
+  const std::int64_t needed = is_whole ? ceil_power_of_two(ceil_div(row_packs, most_packs(job, cut))) : 1;
   const std::int64_t usual = is_whole ? std::clamp<std::int64_t>(std::max(wanted, needed), 128, kMostThreads) : 256;
   cut.threads = threadgroup_setting(planner, usual, std::max(needed, kSimd), kMostThreads);
 
   // A team's accesses should fill sectors of memory, and each element at an edge needs a thread.
   const std::int64_t least =
-      cut.is_ragged ? 16 : std::min(power_below(row_packs), pack_bytes >= 8 ? 64 / pack_bytes : 1);
+      cut.is_ragged ? 16 : std::min(floor_power_of_two(row_packs), pack_bytes >= 8 ? 64 / pack_bytes : 1);
   cut.team = std::min(std::max({wanted, needed, least}), cut.threads);
   cut.segment_length = rows.length;
   if (!is_whole) {
@@ -151,7 +141,8 @@ RowCut cut_rows(Planner& planner, const Job& job, const Rows& rows, bool is_whol
   // Short rows are taken several at a time, to have enough loads in flight.
   const bool has_many = rows.count * cut.team >= compute_units(planner.problem()) * 4096;
   if (cut.team <= kSimd && has_many) {
-    cut.turns = power_below(std::min({4 * kPackBytes / (cut.packs * pack_bytes), 12 / cut.packs, std::int64_t{4}}));
+    cut.turns =
+        floor_power_of_two(std::min({4 * kPackBytes / (cut.packs * pack_bytes), 12 / cut.packs, std::int64_t{4}}));
   }
   return cut;
 }
@@ -239,7 +230,7 @@ ColumnCut cut_columns(Planner& planner, const Job& job, const Columns& columns, 
   cut.threads = threadgroup_setting(planner, is_gpu ? 256 : kSimd, kSimd, 256);
   const std::int64_t batches = columns.matrices * size / (cut.width * kBatch * 1024 * compute_units(planner.problem()));
   const std::int64_t each = is_whole ? kBatch : kBatch * (is_gpu ? std::clamp<std::int64_t>(batches, 1, 8) : 32);
-  if (is_gpu) cut.down = std::min(power_below(cut.rows / each), cut.threads / kSimd);
+  if (is_gpu) cut.down = std::min(floor_power_of_two(cut.rows / each), cut.threads / kSimd);
   cut.part_rows = is_whole ? cut.rows : std::min(cut.rows, each * cut.down);
   return cut;
 }

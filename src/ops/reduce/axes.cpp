@@ -29,7 +29,9 @@ Axes axes_in_memory_order(const Layout& input, const Reduction& reduction) {
     weight *= input.shape[i];
   }
   // A broadcast axis, of stride 0, counts as the outermost.
-  std::ranges::sort(axes, std::greater{}, [](const Axis& axis) { return std::tuple(axis.stride == 0, axis.stride, axis.is_reduced, axis.weight); });
+  std::ranges::sort(axes, std::greater{}, [](const Axis& axis) {
+    return std::tuple(axis.stride == 0, axis.stride, axis.is_reduced, axis.weight);
+  });
   if (std::ranges::none_of(axes, &Axis::is_reduced)) axes.insert(axes.begin(), {1, 0, true, 0});
   return axes;
 }
@@ -61,7 +63,8 @@ Axes merged(const Axes& axes) {
 
 /// The longest reduced axis goes first, as it leaves the fewest states.
 std::size_t next_axis(const Axes& axes) {
-  const auto longest = std::ranges::max_element(axes, {}, [](const Axis& axis) { return axis.is_reduced ? axis.extent : 0; });
+  const auto longest =
+      std::ranges::max_element(axes, {}, [](const Axis& axis) { return axis.is_reduced ? axis.extent : 0; });
   return static_cast<std::size_t>(longest - axes.begin());
 }
 
@@ -80,9 +83,7 @@ std::optional<Walk> walk_along(const Axes& axes, std::size_t chosen) {
   return walk;
 }
 
-Walk next_walk(const Axes& axes) {
-  return walk_along(axes, next_axis(axes)).value();  // NOLINT(bugprone-unchecked-optional-access): they are walkable
-}
+Walk next_walk(const Axes& axes) { return walk_along(axes, next_axis(axes)).value(); }
 
 bool needs_copy(const Axes& axes, DType dtype, const Reduction& reduction) {
   const Axes joined = merged(axes);

@@ -2,6 +2,7 @@
 // they are cut into spans, whose sums are taken and scanned first.
 #include "ops/builtin_ops.h"
 #include "ops/reduce/axes.h"
+#include "ops/support/moved_axis.h"
 
 #include <algorithm>
 #include <numeric>
@@ -118,7 +119,7 @@ bool suits_scan(Method method, const OpProblem& problem, const Walk& walk, std::
   return on_cpu(problem) ? walk.inner < 32 : walk.inner * bytes < 32 || suits(method, problem, walk, bytes);
 }
 
-void plan_scan(const Chooser& choose, Method method, const Scan& scan) {  // NOLINT(misc-no-recursion): spans shrink
+void plan_scan(const Chooser& choose, Method method, const Scan& scan) {
   Planner& planner = choose.planner;
   const OpProblem& problem = planner.problem();
   const Walk& walk = scan.walk;
@@ -133,7 +134,6 @@ void plan_scan(const Chooser& choose, Method method, const Scan& scan) {  // NOL
   if (splits > 1) {
     const Shape shape = {walk.outer, splits, walk.inner};
     const Pass pass{.reducer = {.value = value}, .walk = walk, .input = scan.input, .span = span};
-    // NOLINTNEXTLINE(bugprone-unchecked-optional-access): a pass with no outputs leaves states
     const Operand sums = run_pass({planner}, method, pass)->bytes.view(shape, value);
     const Scan carries{Walk::dense(walk.outer, splits, walk.inner), sums, planner.scratch(shape, value)};
     plan_scan({planner},

@@ -126,7 +126,7 @@ Arrangement arrange_columns(const Chooser& choose, const Pass& pass) {
   // The CPU streams through long pieces of each row.
   std::int64_t run = across == 32 ? 32 : 1;
   if (on_gpu(problem)) {
-    const auto is_wasteful = [&] { return ceil_div(packs, across) * across * 4 > packs * 5; };
+    const auto is_wasteful = [&] { return round_up(packs, across) * 4 > packs * 5; };
     const auto is_too_few = [&] {
       return walk.outer * packs < 4 * across * compute_units(problem) && reach * across >= 4 * threads;
     };
@@ -252,17 +252,6 @@ BuiltinLaunch tile_slabs(const Chooser& choose, std::string_view file, std::stri
 
 std::int64_t widest_pack(const OpProblem& problem, std::int64_t bytes, std::size_t alignment) {
   return on_cpu(problem) ? 1 : std::max<std::int64_t>(static_cast<std::int64_t>(alignment) / bytes, 1);
-}
-
-Operand with_axis_last(const Operand& operand, std::size_t axis) {
-  Shape shape = operand.shape();
-  Strides strides = operand.strides();
-  if (shape.empty()) return operand;
-  for (auto* list : {&shape, &strides}) {
-    const auto moved = list->begin() + static_cast<std::ptrdiff_t>(axis);
-    std::rotate(moved, moved + 1, list->end());
-  }
-  return operand.view(shape, strides);
 }
 
 std::int64_t busy_threads(const OpProblem& problem) { return compute_units(problem) * (on_cpu(problem) ? 128 : 2048); }

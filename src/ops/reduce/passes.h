@@ -3,8 +3,7 @@
 
 #include "ops/support/builtin_launch.h"
 #include "ops/support/checks.h"
-
-#include <bit>
+#include "ops/support/sizes.h"
 
 namespace metalloid::ops::reduce {
 
@@ -102,19 +101,10 @@ BuiltinLaunch tile_slabs(const Chooser& choose, std::string_view file, std::stri
 /// The most elements of that size that the device moves as one pack, from an address of that alignment.
 std::int64_t widest_pack(const OpProblem& problem, std::int64_t bytes, std::size_t alignment);
 
-/// The same elements, with that axis moved to the end.
-Operand with_axis_last(const Operand& operand, std::size_t axis);
-
 /// The threads that keep the device busy.
 std::int64_t busy_threads(const OpProblem& problem);
 
-inline std::int64_t bytes_of(DType dtype) { return static_cast<std::int64_t>(size_of(dtype)); }
 inline Size3 threadgroup_of(std::int64_t threads) { return {static_cast<std::uint32_t>(threads)}; }
-
-inline std::int64_t floor_power_of_two(std::int64_t n) {
-  return static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(std::max<std::int64_t>(n, 1))));
-}
-inline std::int64_t ceil_power_of_two(std::int64_t n) { return floor_power_of_two((2 * n) - 1); }
 
 /// Wide enough for the indices of `length` elements.
 inline DType position_type(std::int64_t length) { return length < (1 << 30) ? DType::int32 : DType::int64; }

@@ -70,7 +70,8 @@ struct Call {
     const bool keeps_dims = problem.flag("keepdim");
     for (std::size_t axis = 0; axis < input.shape.size(); ++axis) {
       if (reduction.is_reduced[axis]) count *= input.shape[axis];
-      if (!reduction.is_reduced[axis] || keeps_dims) shape.push_back(reduction.is_reduced[axis] ? 1 : input.shape[axis]);
+      if (!reduction.is_reduced[axis] || keeps_dims)
+        shape.push_back(reduction.is_reduced[axis] ? 1 : input.shape[axis]);
     }
     meaning = describe(problem, input.dtype, count);
     if (count == 0 && !meaning.identity) {
@@ -90,7 +91,7 @@ OpVariant variant_of(Method method, DimKind kind, const Describe& describe) {
     if (product(input.shape) == 0) return std::nullopt;
     const reduce::Reduction reduction = Call(problem, kind, describe).reduction;
     const DType read = reduce::converts_on_load(input.dtype, reduction.dtype) ? input.dtype : reduction.dtype;
-    return std::pair(reduce::first_walk(input, reduction), reduce::bytes_of(read));
+    return std::pair(reduce::first_walk(input, reduction), bytes_of(read));
   };
   return {.name = reduce::name_of(method),
           .plan =
@@ -150,12 +151,18 @@ Describe total(Fold fold) {
 Meaning mean(const OpProblem& problem, DType input, std::int64_t count) {
   const DType dtype = dtype_or(problem, input);
   require_floating(problem, problem.has("dtype") ? "dtype" : "input", dtype);
-  return {{.finish = Finish::divide, .value = sum_type(dtype), .parameter = static_cast<double>(count)}, dtype, dtype, kNan};
+  return {{.finish = Finish::divide, .value = sum_type(dtype), .parameter = static_cast<double>(count)},
+          dtype,
+          dtype,
+          kNan};
 }
 
 Describe extreme(Fold fold, Finish finish) {
   return [=](const OpProblem&, DType input, std::int64_t) -> Meaning {
-    return {{.fold = fold, .finish = finish, .value = ordered_type(input)}, input, finish == Finish::index ? DType::int64 : input, {}};
+    return {{.fold = fold, .finish = finish, .value = ordered_type(input)},
+            input,
+            finish == Finish::index ? DType::int64 : input,
+            {}};
   };
 }
 
@@ -170,7 +177,8 @@ Describe spread(Finish finish) {
   return [=](const OpProblem& problem, DType input, std::int64_t count) -> Meaning {
     require_floating(problem, "input", input);
     const double freedom = std::max(static_cast<double>(count) - problem.number("correction"), 0.0);
-    return {{.fold = Fold::moments, .finish = finish, .value = sum_type(input), .parameter = freedom}, input, input, kNan};
+    return {
+        {.fold = Fold::moments, .finish = finish, .value = sum_type(input), .parameter = freedom}, input, input, kNan};
   };
 }
 

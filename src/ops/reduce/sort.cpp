@@ -1,8 +1,10 @@
 // sort and topk. Both work on dense rows, so another axis is moved to the end and back.
 #include "ops/builtin_ops.h"
 #include "ops/reduce/passes.h"
+#include "ops/support/moved_axis.h"
 
 #include <algorithm>
+#include <bit>
 
 namespace metalloid::ops {
 namespace reduce {
@@ -132,10 +134,8 @@ class Sorter {
     }
 
     if (to.length() == length) return;
-    // NOLINTBEGIN(bugprone-unchecked-optional-access): what is written has indices
     planner_.copy(to.values, result.values.view(to.values.shape(), {length, 1}));
     planner_.copy(*to.indices, result.indices->view(to.values.shape(), {length, 1}));
-    // NOLINTEND(bugprone-unchecked-optional-access)
   }
 
   /// Leaves only what can be among the first `kept` of its row.
@@ -175,7 +175,7 @@ class Sorter {
     const std::uint64_t sign = std::uint64_t{1} << ((8 * size_of(dtype_)) - 1);
     const std::uint64_t flip =
         (request_.is_descending ? sign | (sign - 1) : 0) ^ (is_signed_integer(dtype_) ? sign : 0);
-    const Operand& indices = *to.indices;  // NOLINT(bugprone-unchecked-optional-access): what is written has them
+    const Operand& indices = *to.indices;
     BuiltinLaunch kernel{.macros = {{"BITS", bits_type(dtype_)},
                                     {"FLOATING", is_floating(dtype_)},
                                     {"POSITION", indices.dtype()},
