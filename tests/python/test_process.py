@@ -30,7 +30,8 @@ def test_the_manuals_examples(python, root, library):
 
 def test_the_examples_of_ops(python, root):
     guide = "".join(blocks(root / "docs/adding-an-op.md"))
-    for example in [*blocks(root / "docs/ops.md"), *blocks(root / "docs/float64.md"), guide]:
+    pages = ["ops", "ops/matmul", "ops/quantize", "float64", "fusion"]
+    for example in [*(block for page in pages for block in blocks(root / f"docs/{page}.md")), guide]:
         assert python("-c", example).splitlines() == re.findall(r"print\(.*\)  # (.*)", example)
 
 
