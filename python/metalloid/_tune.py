@@ -42,6 +42,18 @@ def _command() -> Path:
     raise Error(f"the metalloid command, which runs sweeps, is not with the package in {package}")
 
 
+def _with_listed_search(entry: Any) -> Any:
+    """An array of values to try is a list, and not a file."""
+    if not isinstance(entry, Mapping):
+        return entry
+    entry = dict(entry)
+    if isinstance(search := entry.get("search"), Mapping):
+        entry["search"] = {name: each.tolist() if hasattr(each, "tolist") else each for name, each in search.items()}
+    if isinstance(variants := entry.get("variants"), list | tuple):
+        entry["variants"] = [_with_listed_search(variant) for variant in variants]
+    return entry
+
+
 def _write_manifest(manifest: Mapping[str, Any], folder: Path) -> Path:
     def plain(value: Any) -> Any:
         if isinstance(value, np.generic):
@@ -59,7 +71,7 @@ def _write_manifest(manifest: Mapping[str, Any], folder: Path) -> Path:
         return {"file": str(file)}
 
     path = folder / "manifest.json"
-    path.write_text(json.dumps({"version": 1, **manifest}, default=plain))
+    path.write_text(json.dumps({"version": 1, **_with_listed_search(manifest)}, default=plain))
     return path
 
 
@@ -70,8 +82,9 @@ def _write_shapes(shapes: Iterable[Mapping[str, Any]], folder: Path) -> Path:
     names = list(dict.fromkeys(name for row in rows for name in row))
     lines = [names, *([row.get(name, "") for name in names] for row in rows)]
     path = folder / "shapes.csv"
-    quoted = ([str(cell).replace('"', '""') for cell in line] for line in lines)
-    path.write_text("".join('"' + '","'.join(cells) + '"\n' for cells in quoted), encoding="utf-8")
+    cells = ([int(cell) if isinstance(cell, bool | np.bool_) else cell for cell in line] for line in lines)
+    quoted = ([str(cell).replace('"', '""') for cell in line] for line in cells)
+    path.write_text("".join('"' + '","'.join(line) + '"\n' for line in quoted), encoding="utf-8")
     return path
 
 
@@ -161,4 +174,6 @@ def _run(command: list[str], scratch: Path) -> dict[str, Any]:
             raise ValueError(message) if process.returncode == _WRONG_USAGE else Error(message)
         report.seek(0)
         result: dict[str, Any] = json.load(report)
+        for each in result["results"]:
+            each["reason"] = each["reason"].replace(f"{scratch}{os.sep}", "")
         return result

@@ -185,12 +185,12 @@ class Contest {
   }
 
   void judge(std::size_t candidate, const Runner& runner) {
-    const auto [comparison, overran, seconds] = judge_->judge(runner);
+    const auto [comparison, is_harmful, seconds] = judge_->judge(runner);
     Json result = without_time(comparison.fault.empty() ? "ok" : "wrong", comparison.fault);
     result["max_abs_error"] = comparison.absolute_error;
     result["max_rel_error"] = comparison.relative_error;
-    // The copies that are timed have no margins.
-    if (!overran) result["first_seconds"] = seconds;
+    // The copies that are timed are shared, and have no margins.
+    if (!is_harmful) result["first_seconds"] = seconds;
     if (options_.check) check(candidate, result);
     settle(candidate, std::move(result));
   }

@@ -239,11 +239,12 @@ Comparison compare(const std::string& name, const HostArray& found, const Expect
   double theirs = 0;
   load(found, all.first_wrong, {&ours, 1});
   load(expected.values, all.first_wrong, {&theirs, 1});
-  comparison.fault = all.unwritten == all.wrong
-                         ? fmt::format("{} of the {} elements of {} were never written, the first at [{}]", all.wrong,
-                                       found.size(), name, all.first_wrong)
-                         : fmt::format("{} of the {} elements of {} are off: [{}] is {:.7g}, and should be {:.7g}",
-                                       all.wrong, found.size(), name, all.first_wrong, ours, theirs);
+  comparison.fault =
+      all.unwritten == all.wrong
+          ? fmt::format("{} of the {} elements of {} were never written, or only added to; the first is [{}]",
+                        all.wrong, found.size(), name, all.first_wrong)
+          : fmt::format("{} of the {} elements of {} are off: [{}] is {:.7g}, and should be {:.7g}", all.wrong,
+                        found.size(), name, all.first_wrong, ours, theirs);
   return comparison;
 }
 

@@ -32,18 +32,28 @@ GuardedArrays::GuardedArrays(const std::vector<Array>& arrays, const Inputs& inp
   }
 }
 
+void GuardedArrays::prepare(std::size_t array, std::uint8_t poison) {
+  if (const auto input = inputs_->find(array); input != inputs_->end()) {
+    stream_.copy(buffers_[array], input->second.buffer().slice(0, buffers_[array].size()));
+  } else {
+    stream_.fill(buffers_[array], poison);
+  }
+}
+
 double GuardedArrays::run(const Runner& runner, std::uint8_t poison) {
   memory_.set_kernel(runner.name());
-  for (std::size_t i = 0; i < buffers_.size(); ++i) {
-    if (const auto input = inputs_->find(i); input != inputs_->end()) {
-      stream_.copy(buffers_[i], input->second.buffer().slice(0, buffers_[i].size()));
-    } else {
-      stream_.fill(buffers_[i], poison);
-    }
-  }
+  for (std::size_t i = 0; i < buffers_.size(); ++i) prepare(i, poison);
   const double seconds = device_seconds(stream_, [] {}, [&] { runner.encode(stream_, buffers_); });
   stream_.synchronize();
   return seconds;
+}
+
+void GuardedArrays::run_again(const Runner& runner, std::uint8_t poison) {
+  for (std::size_t i = 0; i < buffers_.size(); ++i) {
+    if ((*arrays_)[i].is_output) prepare(i, poison);
+  }
+  runner.encode(stream_, buffers_);
+  stream_.synchronize();
 }
 
 std::string GuardedArrays::overrun() const {
@@ -164,30 +174,47 @@ std::string Judge::find_answer() {
   return method;
 }
 
+void Judge::examine(std::uint8_t poison, Verdict& verdict) {
+  Comparison& all = verdict.comparison;
+  for (std::size_t i = 0; i < outputs_.size(); ++i) {
+    found_.read(guarded_->tensor(outputs_[i]));
+    const Comparison one =
+        compare(problem_->arrays[outputs_[i]].name, found_, expected_[i], problem_->tolerance, poison);
+    all = {std::max(all.absolute_error, one.absolute_error), std::max(all.relative_error, one.relative_error),
+           all.fault.empty() ? one.fault : all.fault};
+  }
+  const std::string overrun = guarded_->overrun();
+  margins_are_sound_ = overrun.empty();
+  if (margins_are_sound_) return;
+  all.fault = overrun;
+  verdict.is_harmful = true;
+}
+
 Verdict Judge::judge(const Runner& runner) {
   const std::vector<Array>& arrays = problem_->arrays;
   const bool has_integers =
       std::ranges::any_of(outputs_, [&](std::size_t i) { return !is_real(arrays[i].layout.dtype); });
   Verdict verdict;
-  Comparison& all = verdict.comparison;
+  std::string& fault = verdict.comparison.fault;
   for (const std::uint8_t poison : {kPoison, kSecondPoison}) {
     // What one candidate did to the margins must not count against the next, even if it ended in an exception.
     if (!std::exchange(margins_are_sound_, false))
       guarded_ = std::make_unique<GuardedArrays>(arrays, inputs_, pipelines_->device());
     verdict.seconds = guarded_->run(runner, poison);
-    for (std::size_t i = 0; i < outputs_.size(); ++i) {
-      found_.read(guarded_->tensor(outputs_[i]));
-      const Comparison one = compare(arrays[outputs_[i]].name, found_, expected_[i], problem_->tolerance, poison);
-      all = {std::max(all.absolute_error, one.absolute_error), std::max(all.relative_error, one.relative_error),
-             all.fault.empty() ? one.fault : all.fault};
-    }
-    if (const std::string overrun = guarded_->overrun(); !overrun.empty()) {
-      all.fault = overrun;
-      verdict.overran = true;
-    }
-    margins_are_sound_ = !verdict.overran;
-    if (!all.fault.empty() || !has_integers) break;
+    examine(poison, verdict);
+    if (!fault.empty() || !has_integers) break;
   }
+  if (runner.writable_input().empty()) return verdict;
+  // Timed runs share their inputs. One that leaves a counter set could skip its work in them, and win.
+  if (fault.empty()) {
+    margins_are_sound_ = false;
+    guarded_->run_again(runner, kPoison);
+    examine(kPoison, verdict);
+    if (!fault.empty())
+      fault = fmt::format("it changes an input, such as {}, so that a second run is wrong: {}", runner.writable_input(),
+                          fault);
+  }
+  verdict.is_harmful = !fault.empty();
   return verdict;
 }
 

@@ -21,11 +21,15 @@ class GuardedArrays {
 
   /// Puts the inputs back, fills the other arrays with `poison`, and runs. Returns the device's seconds.
   double run(const Runner& runner, std::uint8_t poison);
+  /// The same, but only the outputs are prepared, as between timed runs.
+  void run_again(const Runner& runner, std::uint8_t poison);
   /// Empty unless something has written to a margin. After that, this object is of no use.
   std::string overrun() const;
   Tensor tensor(std::size_t array) const;
 
  private:
+  void prepare(std::size_t array, std::uint8_t poison);
+
   const std::vector<Array>* arrays_;
   const Inputs* inputs_;
   Stream stream_;
@@ -36,7 +40,8 @@ class GuardedArrays {
 
 struct Verdict {
   Comparison comparison;
-  bool overran = false;
+  /// It overran or spoiled an input, and so would harm those that are timed with it.
+  bool is_harmful = false;
   /// Of a single run, from a cold start.
   double seconds = 0;
 };
@@ -59,6 +64,8 @@ class Judge {
  private:
   std::vector<Tensor> run_ops(DType precision) const;
   std::vector<Tensor> run_kernel() const;
+  /// Adds what the last run did.
+  void examine(std::uint8_t poison, Verdict& verdict);
 
   const Problem* problem_;
   Pipelines* pipelines_;

@@ -59,28 +59,37 @@ bool has_token(const std::string& name, std::string_view token) {
   return ("_" + name + "_").find(fmt::format("_{}_", token)) != std::string::npos;
 }
 
-/// The digits after `prefix`, where that starts a word and digits follow it.
+/// The digits after `prefix`: where that starts a word, or else wherever digits first follow it.
 std::int64_t number_token(const Entry& entry, const std::string& name, std::string_view prefix) {
+  std::string found;
   for (std::size_t at = name.find(prefix); at != std::string::npos; at = name.find(prefix, at + 1)) {
     const std::size_t first = at + prefix.size();
     const std::string digits = name.substr(first, name.find_first_not_of("0123456789", first) - first);
-    if (digits.empty() || (at > 0 && std::isalpha(static_cast<unsigned char>(name[at - 1])) != 0)) continue;
-    if (digits.size() > 9 || std::stoi(digits) == 0) entry.refuse("{}{} is no usable size", prefix, digits);
-    return std::stoi(digits);
+    if (digits.empty()) continue;
+    const bool starts_word = at == 0 || std::isalpha(static_cast<unsigned char>(name[at - 1])) == 0;
+    if (starts_word || found.empty()) found = digits;
+    if (starts_word) break;
   }
-  return kDefaultToken;
+  if (found.empty()) return kDefaultToken;
+  if (found.size() > 9 || std::stoi(found) == 0) entry.refuse("{}{} is no usable size", prefix, found);
+  return std::stoi(found);
 }
 
-/// Empty if the kernel takes A, B, the output, the bias if there is one, and then M, N and K.
+/// Empty if the kernel takes A, B, the output, the bias if there is one, and then M, N and K. It may leave out those
+/// that it does not need, and then only their names can show that the sizes are in their usual places.
 std::string object_to_signature(const KernelInfo& kernel, bool with_bias) {
   const auto has_arrays = [&](std::size_t count) {
-    return kernel.arguments.size() == count + 3 && std::ranges::all_of(kernel.arguments, [&](const ArgumentInfo& each) {
-             const TypeInfo& type = each.type;
-             if (each.space == AddressSpace::threadgroup || each.index >= count + 3) return false;
-             if (each.index < count)
-               return type.dtype == DType::float16 && !each.reference && (each.index != 2 || each.writable);
-             return type.kind == TypeInfo::Kind::scalar && (type.dtype == DType::int32 || type.dtype == DType::uint32);
-           });
+    const bool is_whole = kernel.arguments.size() == count + 3;
+    return std::ranges::all_of(kernel.arguments, [&](const ArgumentInfo& each) {
+      const TypeInfo& type = each.type;
+      if (each.space == AddressSpace::threadgroup || each.index >= count + 3) return false;
+      if (each.index < count)
+        return type.dtype == DType::float16 && !each.reference && (each.index != 2 || each.writable);
+      const std::size_t size = each.index - count;
+      const bool is_named = each.name == std::string(1, "MNK"[size]) || each.name == std::string(1, "mnk"[size]);
+      return (is_whole || is_named) && type.kind == TypeInfo::Kind::scalar &&
+             (type.dtype == DType::int32 || type.dtype == DType::uint32);
+    });
   };
   if (has_arrays(with_bias ? 4 : 3)) return "";
   if (has_arrays(with_bias ? 3 : 4)) {
@@ -134,7 +143,8 @@ class Variant {
       values[fmt::to_string(call.bound.size() + values.size())] = size;
     }
     call.values = std::make_shared<Json>(std::move(values));
-    call.extent.x = has_token(name_, "single_tg") ? 1 : divide_up(static_cast<std::uint32_t>(matmul.n), columns_);
+    call.extent.x =
+        name_.find("single_tg") != std::string::npos ? 1 : divide_up(static_cast<std::uint32_t>(matmul.n), columns_);
     call.threadgroup = Size3{threads_};
     call.objection = [bias = matmul.has_bias()](const KernelInfo& kernel) { return object_to_signature(kernel, bias); };
     problem.sources.emplace(call.source.path, call.options);

@@ -10,7 +10,7 @@
 namespace metalloid::tune {
 namespace {
 
-constexpr const char* kInstanceName = "tuned_instance";
+constexpr std::string_view kInstanceName = "tuned_instance";
 
 std::size_t index_of(const std::vector<Array>& arrays, const std::string& name) {
   return static_cast<std::size_t>(std::ranges::find(arrays, name, &Array::name) - arrays.begin());
@@ -42,8 +42,8 @@ Pipeline Pipelines::get(const KernelCall& call) {
     source.text +=
         fmt::format("\ntemplate [[host_name(\"{0}\")]] [[kernel]] decltype({1}) {1};\n", kInstanceName, call.kernel);
   }
-  Pipeline pipeline =
-      device_.compile(source, call.options).pipeline(is_instance ? kInstanceName : call.kernel, call.constants);
+  Pipeline pipeline = device_.compile(source, call.options)
+                          .pipeline(is_instance ? std::string(kInstanceName) : call.kernel, call.constants);
   const std::scoped_lock lock(mutex_);
   return pipelines_.emplace(std::move(key.bytes), std::move(pipeline)).first->second;
 }
@@ -75,7 +75,11 @@ Runner::Runner(const Call& call, const std::vector<Array>& arrays, Pipelines& pi
       launch_->threads(kernel.extent, kernel.threadgroup);
     }
   } catch (const ArgumentError& error) {
-    refuse("{}: {}", kernel.place, error.what());
+    std::string message = error.what();
+    if (const std::size_t at = message.find(kInstanceName); at != std::string::npos) {
+      message.replace(at, kInstanceName.size(), kernel.kernel);
+    }
+    refuse("{}: {}", kernel.place, message);
   }
 }
 
@@ -118,6 +122,7 @@ void Runner::bind(const KernelCall& call, const std::vector<Array>& arrays, cons
     refuse("'{}' is {}, but kernel '{}' takes {} there", array->name, to_string(array->layout.dtype), call.kernel,
            argument.type.name);
   }
+  if (argument.writable && !array->is_output && writable_input_.empty()) writable_input_ = array->name;
   slots_.emplace_back(argument.index, array - arrays.begin());
 }
 

@@ -40,6 +40,8 @@ class Runner {
   void encode(Graph& graph, const Buffers& buffers) const;
 
   const std::string& name() const { return name_; }
+  /// An input that is no output, and that the kernel is free to write. Empty if there is none.
+  const std::string& writable_input() const { return writable_input_; }
   /// What each run in a graph keeps.
   std::size_t scratch_bytes() const { return plan_ ? plan_->scratch_bytes() : 0; }
 
@@ -48,6 +50,7 @@ class Runner {
   Launch launch_on(const Buffers& buffers) const;
 
   std::string name_;
+  std::string writable_input_;
   std::optional<Launch> launch_;
   /// Each binding index, with its array.
   std::vector<std::pair<std::uint32_t, std::size_t>> slots_;

@@ -134,18 +134,20 @@ struct Header {
   std::size_t end = 0;
 };
 
-/// The last row before the first that has a number. Titles may come before it.
+/// The last row before the first that has a number, as titles may come before it. Without numbers, the first row.
 Header find_header(const std::vector<std::string_view>& lines, char separator) {
   Header header = {separator, {}};
+  Header first = header;
   for (std::size_t at = 0; at < lines.size(); ++at) {
     if (is_comment(lines[at])) continue;
     Row row = take_row(lines, at, separator);
     if (std::ranges::any_of(row, is_number) && !header.names.empty()) return header;
     if (std::ranges::any_of(row, is_identifier) && std::ranges::none_of(row, is_number)) {
       header = {separator, std::move(row), at + 1};
+      if (first.names.empty() && std::ranges::all_of(header.names, is_identifier)) first = header;
     }
   }
-  return {};
+  return first;
 }
 
 Cases parse_csv(const std::vector<std::string_view>& lines, const std::string& file) {

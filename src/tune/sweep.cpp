@@ -281,8 +281,8 @@ Sweep::Sweep(SweepOptions options) {
   const std::vector<std::string> groups = manifest->groups();
   for (const std::string& backend : options.backends) {
     if (std::ranges::count(groups, backend) != 0) continue;
-    const std::string mistake =
-        fmt::format("{} has no back end '{}'; {}", options.manifest.string(), backend, suggest_names(backend, groups));
+    const std::string mistake = fmt::format("{} has no back end '{}', which --backends or MATMUL_BACKENDS names; {}",
+                                            options.manifest.string(), backend, suggest_names(backend, groups));
     // One list, in the environment, may serve several manifests.
     if (std::ranges::find_first_of(groups, options.backends) == groups.end()) refuse("{}", mistake);
     shapes.warnings.push_back(mistake);

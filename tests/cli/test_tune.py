@@ -144,6 +144,30 @@ def test_doing_nothing_is_wrong_even_if_the_answer_looks_like_poison(cli, value)
     assert statuses(sweep(cli)) == {"copy WORKS=0": "wrong", "copy WORKS=1": "ok"}
 
 
+def test_a_kernel_may_use_an_input_as_scratch_but_not_spoil_it(anywhere):
+    code = """
+    kernel void scale(device float* x, device float* y, device int* done, unsigned i [[thread_position_in_grid]]) {
+      if (MODE != 1 || !done[i]) y[i] = 2 * x[i];
+      done[i] = 1;
+      if (MODE == 2) x[i] = 0;
+    }
+    """
+    inputs = {"x": "float[n]", "done": {"array": "int[n]", "range": [0, 0]}}
+    manifest(source=None, code=code, inputs=inputs, search={"MODE": [0, 1, 2]}, defines=["MODE"])
+    scratch, *spoilers = sweep(anywhere, "m.json --iterations 1")["results"]
+    assert scratch["best"] and len(spoilers) == 2
+    for each in spoilers:
+        assert (each["status"], each["time_us"], "a second run is wrong" in each["reason"]) == ("wrong", None, True)
+
+
+def test_shapes_without_numbers(cli):
+    manifest(let={"n": 64}, shapes=[{}])
+    assert statuses(sweep(cli, "m.json --iterations 1")) == {"scale": "ok"}
+    Path("s.csv").write_text("type\nhalf\nfloat\n")
+    report = sweep(cli, "m.json --shapes s.csv --iterations 1")
+    assert [each["sizes"] for each in report["results"]] == [{"type": "half"}, {"type": "float"}]
+
+
 def test_variants_and_constraints_on_the_shape(cli):
     spoiler = SCALE.replace("const float* x", "float* a").replace("x[i];", "a[i]; a[i] = 9;")
     variants = [
@@ -155,7 +179,7 @@ def test_variants_and_constraints_on_the_shape(cli):
     ]
     manifest(variants=variants, shapes=[{"n": 64}, {"n": 33}])
     results = sweep(cli)["results"]
-    assert [each["status"] for each in results[:5]] == ["ok", "ok", "skipped", "failed", "failed"]
+    assert [each["status"] for each in results[:5]] == ["wrong", "ok", "skipped", "failed", "failed"]
     assert results[4]["reason"].startswith("m.json: variants[4](\"unbound\"): the argument 'n'")
     assert results[6]["reason"] == "it does not meet the constraint n % 2 == 0 && backend == 'cpu'"
 

@@ -34,9 +34,11 @@ def test_geometry_comes_from_the_tokens_of_the_name(anywhere):
         variant("nt_single_tg_tg64", "single_tg"),
         variant("nt_small_k_bn256", "small_k"),
         variant("nt_bn64_tg64", "bn64_tg32"),
+        variant("nt_single_tg64", "single_tg"),
+        variant("nt_colbn64_subtg8_tg32", "bn64_tg32"),
     )
     report = sweep(anywhere, COMMAND)
-    assert list(statuses(report).values()) == ["ok", "ok", "ok", "ok", "wrong"]
+    assert list(statuses(report).values()) == ["ok", "ok", "ok", "ok", "wrong", "ok", "ok"]
     assert report["results"][0]["parameters"] == {"bn": 64, "tg": 32, "kernel": "bn64_tg32"}
     assert 1e-4 < report["results"][0]["max_rel_error"] < 5.2e-4
     assert report["shapes"][0]["reference"] == "matmul in float32"
@@ -70,6 +72,11 @@ def test_what_cannot_be_called_is_skipped_with_the_reason(cli):
     words = {"off": "disabled", "knobs": "bindings are unknown", "nt_gelu": "activation", "some_n": "supportedNValues"}
     for name, word in (words | {"large_m": "smallMN", "apple": "Apple's MPS", "steel": "bindings"}).items():
         assert word in results[name]["reason"]
+
+
+def test_a_kernel_may_leave_out_the_bindings_that_it_does_not_need(cli):
+    write(*(variant(name, name) for name in ["without_m", "sizes_moved", "empty"]))
+    assert statuses(sweep(cli, COMMAND)) == {"without_m": "ok", "sizes_moved": "skipped", "empty": "wrong"}
 
 
 def test_the_flags_of_supports_pick_the_shapes(cli):

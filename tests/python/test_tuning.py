@@ -80,6 +80,14 @@ def test_arrays_in_a_manifest(database, capsys):
     assert capsys.readouterr().err == ""
 
 
+def test_numpy_values_and_booleans_and_what_a_reason_names():
+    code = CODE.replace("kernel void", "template <int> kernel void")
+    manifest = TWICE | {"code": code, "kernel": "twice<1>", "constraints": ["wanted"], "threadgroup": "THREADS"}
+    manifest["search"] = {"MODE": [0], "THREADS": np.array([32, 2048])}
+    right, too_wide = metalloid.tune(manifest, [{"n": 4096, "wanted": True}], **QUICK)["results"]
+    assert right["best"] and too_wide["reason"].startswith("manifest.json: kernel 'twice<1>': a threadgroup of 2048")
+
+
 def test_mistakes_raise():
     with pytest.raises(ValueError, match=r"^manifest.json: grid: 'm' is not defined"):
         metalloid.tune(TWICE | {"grid": "m"}, [{"n": 8}], **QUICK)

@@ -52,3 +52,13 @@ kernel void with_bias(device const half* A, device const half* B, device half* o
 
 kernel void with_knobs(device const half* A, device const half* B, device half* out, constant int& M, constant int& N,
                        constant int& K, constant int& unroll, constant int& stages, constant int& prefetch) {}
+
+kernel void without_m(device const half* A, device const half* B, device half* out, constant int& N [[buffer(4)]],
+                      constant int& K [[buffer(5)]], uint n [[thread_position_in_grid]]) {
+  if (int(n) < N) out[n] = half(dot_product(A, B + n * K, K, 1));
+}
+
+kernel void sizes_moved(device const half* A, device const half* B, device half* out, constant int& N,
+                        constant int& K) {}
+
+kernel void empty(device half* out [[buffer(2)]]) {}
