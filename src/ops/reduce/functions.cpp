@@ -89,7 +89,8 @@ Tensor std(const Tensor& input, const Dims& dim, double correction, bool keepdim
   return op({input}, over(dim, keepdim, {}, {{"correction", correction}}), options)[0];
 }
 
-Tensor vector_norm(const Tensor& input, double ord, const Dims& dim, bool keepdim, std::optional<DType> dtype, const OpOptions& options) {
+Tensor vector_norm(const Tensor& input, double ord, const Dims& dim, bool keepdim, std::optional<DType> dtype,
+                   const OpOptions& options) {
   static const Op op = Op::find("vector_norm");
   return op({input}, over(dim, keepdim, dtype, {{"ord", ord}}), options)[0];
 }
@@ -106,9 +107,12 @@ ValuesAndIndices sort(const Tensor& input, std::int64_t dim, bool descending, co
   return named(op({input}, {{"dim", dim}, {"descending", descending}}, options));
 }
 
-Tensor argsort(const Tensor& input, std::int64_t dim, bool descending, const OpOptions& options) { return sort(input, dim, descending, options).indices; }
+Tensor argsort(const Tensor& input, std::int64_t dim, bool descending, const OpOptions& options) {
+  return sort(input, dim, descending, options).indices;
+}
 
-ValuesAndIndices topk(const Tensor& input, std::int64_t k, std::int64_t dim, bool largest, bool sorted, const OpOptions& options) {
+ValuesAndIndices topk(const Tensor& input, std::int64_t k, std::int64_t dim, bool largest, bool sorted,
+                      const OpOptions& options) {
   static const Op op = Op::find("topk");
   return named(op({input}, {{"k", k}, {"dim", dim}, {"largest", largest}, {"sorted", sorted}}, options));
 }
