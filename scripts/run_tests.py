@@ -58,9 +58,9 @@ def pytest_job(name: str, arguments: list[str], scratch: Path, environment: dict
     return Job(name, command, report, environment)
 
 
-def package_job(full: bool, scratch: Path) -> Job:
+def package_job(name: str, files: list[str], full: bool, scratch: Path) -> Job:
     """The Python package: as it lies in build/, or as `make python` installed it, with PyTorch beside it."""
-    job = pytest_job("The Python package", ["tests/python", "-m", "" if full else "not slow"], scratch, {})
+    job = pytest_job(name, [*files, "-m", "" if full else "not slow"], scratch, {})
     job.command[0] = str(ROOT / (".venv" if full else ".deps/python") / "bin/python")
     job.environment["PYTHONPATH"] = "" if full else str(ROOT / "build/python")
     return job
@@ -73,7 +73,12 @@ def gtest_job(name: str, program: list[str], chosen: str, scratch: Path, environ
 
 
 def plan(full: bool, scratch: Path) -> list[Job]:
-    jobs = [pytest_job("Python tests", ["-m", "" if full else "not slow"], scratch, {}), package_job(full, scratch)]
+    # The longest comes first.
+    jobs = [
+        package_job("The ops", ["tests/python/ops"], full, scratch),
+        pytest_job("Python tests", ["-m", "" if full else "not slow"], scratch, {}),
+        package_job("The Python package", ["tests/python", "--ignore=tests/python/ops"], full, scratch),
+    ]
     program = ["scripts/with-pocl", "build/metalloid_tests"] if full else ["build/metalloid_tests"]
     # On a Mac, Metal runs the shared table of device cases, whose names end in "_metal".
     chosen = "-*/metal" if full else "-*/metal:Slow*:*/Slow*.*"

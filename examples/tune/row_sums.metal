@@ -1,6 +1,10 @@
 #include <metal_stdlib>
 using namespace metal;
 
+#ifndef LOADS
+#define LOADS 1
+#endif
+
 // Each SIMD group sums ROWS rows, with LOADS loads in flight for each. The row's length is a multiple of 32 * LOADS.
 template <typename T, uint ROWS>
 kernel void row_sums(device const T* x, device T* sums, constant uint& rows, constant uint& columns,

@@ -79,12 +79,6 @@ struct StepRunner {
   }
 };
 
-bool overlap(const Buffer& a, const Buffer& b) {
-  const auto first = reinterpret_cast<std::uintptr_t>(a.address());
-  const auto second = reinterpret_cast<std::uintptr_t>(b.address());
-  return a.size() != 0 && b.size() != 0 && first < second + b.size() && second < first + a.size();
-}
-
 /// Checks the caller's buffers, and cuts each to its array.
 void add_slots(const OpPlanState& plan, std::string_view role, const std::vector<Buffer>& buffers,
                const std::vector<std::size_t>& sizes, const std::vector<DType>& types, std::vector<Buffer>& slots) {
@@ -128,7 +122,7 @@ void encode_into(const OpPlanState& plan, const Recipient& recipient, const std:
 
   const auto overlaps_output = [&](std::size_t slot) {
     const auto later = slots.begin() + static_cast<std::ptrdiff_t>(std::max(slot + 1, inputs.size()));
-    return std::any_of(later, slots.end(), [&](const Buffer& output) { return overlap(slots[slot], output); });
+    return std::any_of(later, slots.end(), [&](const Buffer& output) { return tensor::overlap(slots[slot], output); });
   };
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     if (overlaps_output(inputs.size() + i)) ops::refuse(problem, "output {} overlaps a later one", i);

@@ -452,6 +452,12 @@ void fill_elements(const Tensor& to, Scalar value) {
   fill_elements({to.device(), &to.stream()}, {memory_of(to), to.layout()}, value);
 }
 
+bool overlap(const Buffer& a, const Buffer& b) {
+  const auto first = reinterpret_cast<std::uintptr_t>(a.address());
+  const auto second = reinterpret_cast<std::uintptr_t>(b.address());
+  return a.size() != 0 && b.size() != 0 && first < second + b.size() && second < first + a.size();
+}
+
 Tensor dense_copy(const Tensor& from, DType dtype, const Stream& stream) {
   Tensor to = make_output(stream, from.shape(), dtype);
   state_of(from).storage->before_read(stream);

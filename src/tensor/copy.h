@@ -22,6 +22,8 @@ struct Recipient {
   }
 };
 
+bool overlap(const Buffer& a, const Buffer& b);
+
 /// `memory` starts at the lowest element.
 struct Elements {
   Buffer memory;

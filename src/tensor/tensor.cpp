@@ -91,14 +91,9 @@ void check_writable(std::string_view op, const Tensor& tensor) {
   if (tensor.is_read_only()) throw ArgumentError(fmt::format("{}: the tensor is read-only", op));
 }
 
-bool overlap(const Buffer& a, const Buffer& b) {
-  const auto first = reinterpret_cast<std::uintptr_t>(a.address());
-  const auto second = reinterpret_cast<std::uintptr_t>(b.address());
-  return first < second + b.size() && second < first + a.size();
-}
-
 void overwrite(const Tensor& to, const Tensor& source) {
-  const bool is_direct = source.device() == to.device() && !overlap(tensor::memory_of(source), tensor::memory_of(to));
+  const bool is_direct =
+      source.device() == to.device() && !tensor::overlap(tensor::memory_of(source), tensor::memory_of(to));
   const Tensor from = is_direct ? source : copy_to(source, source.dtype(), to.stream());
   state_of(from).storage->before_read(to.stream());
   state_of(to).storage->before_write();

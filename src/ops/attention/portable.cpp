@@ -1,10 +1,10 @@
 // The host's side of kernels/attention/attention.h and the kernels on it.
 #include "ops/attention/attention.h"
 #include "ops/support/checks.h"
+#include "ops/support/sizes.h"
 
 #include <algorithm>
 #include <array>
-#include <bit>
 
 namespace metalloid::ops {
 namespace {
@@ -68,17 +68,13 @@ void launch_with(Planner& planner, const AttentionOperands& operands, const Argu
   launch(planner, std::move(kernel));
 }
 
-std::int64_t power_of_2_from(std::int64_t least) {
-  return static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(least)));
-}
-
 }  // namespace
 
 void launch_flash(Planner& planner, const Attention& attention, const AttentionOperands& operands) {
   constexpr std::int64_t kTileBytes = 8192;
   const OpProblem& problem = planner.problem();
   const std::int64_t depth =
-      std::max<std::int64_t>(power_of_2_from(std::max(attention.depth, attention.value_depth)), 16);
+      std::max<std::int64_t>(ceil_power_of_two(std::max(attention.depth, attention.value_depth)), 16);
   const std::int64_t row_bytes = depth * static_cast<std::int64_t>(size_of(attention.dtype));
   const std::int64_t strips = row_bytes <= 256 ? 2 : 1;
   const std::uint32_t threads = threadgroup_setting(planner, 128, 64, 256);
@@ -103,11 +99,11 @@ void launch_split_keys(Planner& planner, const Attention& attention, const Atten
   const OpProblem& problem = planner.problem();
   const std::int64_t width = width_of(problem, operands);
   const std::int64_t packs = ceil_div(std::max(attention.depth, attention.value_depth), width);
-  const std::int64_t team = on_cpu(problem) ? 32 : std::clamp<std::int64_t>(power_of_2_from(packs), 8, 32);
+  const std::int64_t team = on_cpu(problem) ? 32 : std::clamp<std::int64_t>(ceil_power_of_two(packs), 8, 32);
   const std::int64_t chunks = ceil_div(packs, team);
   const std::int64_t all_rows = attention.queries * attention.sharing();
-  const std::int64_t rows =
-      planner.setting("rows", std::min<std::int64_t>(power_of_2_from(all_rows), chunks * width > 8 ? 2 : 4), {1, 2, 4});
+  const std::int64_t rows = planner.setting(
+      "rows", std::min<std::int64_t>(ceil_power_of_two(all_rows), chunks * width > 8 ? 2 : 4), {1, 2, 4});
 
   Arguments arguments = arguments_of(attention, operands);
   arguments.blocks = ceil_div(all_rows, rows);
