@@ -11,6 +11,7 @@ import torch
 SAMPLES = 5
 SAMPLE_SECONDS = 0.001
 MOST_CALLS = 24
+SPIN_SECONDS = 0.15
 # Over twice an H100's L2.
 ROTATED_BYTES = 120e6
 
@@ -26,6 +27,10 @@ def count_sets(input_bytes: int) -> int:
 def sample(call: Call, count: int, sets: int, device: str) -> float:
     """The mean time of `count` calls."""
     if device == "cpu":
+        # A library's idle threads spin for a while, and would take the cores from the next one's.
+        time.sleep(SPIN_SECONDS)
+        call(sets - 1)
+        metalloid.synchronize()
         start = time.perf_counter()
         for turn in range(count):
             call(turn % sets)

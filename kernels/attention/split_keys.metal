@@ -114,12 +114,14 @@ kernel void attention_split_keys(ATTENTION_ARGUMENTS, device Partial* out, uint3
     Slice values[STEPS];
 #pragma unroll
     for (int step = 0; step < STEPS; ++step) {
-      const Index wanted = first + step * kTeams + Index(lane / TEAM);
-      const Index at = min(wanted, last);
+      const Index at = min(first + step * kTeams + Index(lane / TEAM), last);
       keys[step] = load_slice(key + attention.key.offset(entry, key_head, at), int(attention.depth), member);
-      // Past the last key the weight is zero, which would turn an infinite value into NaN.
-      const int value_depth = wanted <= last ? int(attention.value_depth) : 0;
-      values[step] = load_slice(value + attention.value.offset(entry, key_head, at), value_depth, member);
+      values[step] = load_slice(value + attention.value.offset(entry, key_head, at), int(attention.value_depth), member);
+    }
+    // Past the last key the weight is zero, which would turn an infinite value into NaN.
+#pragma unroll
+    for (int step = 0; step < STEPS; ++step) {
+      if (first + step * kTeams + Index(lane / TEAM) > last) values[step] = {};
     }
 #pragma unroll
     for (int r = 0; r < ROWS; ++r) {

@@ -108,11 +108,21 @@ kernel void quantized_matvec(constant Shape& shape, const device Pack<T, kWidth>
     }
   }
 
+  // Each exchange halves a lane's rows, which takes far fewer than a sum over the lanes for each row.
+  uint row = 0;
 #pragma unroll
-  for (int r = 0; r < ROWS; ++r) {
-    const float sum = simd_sum(sums[r]);
-    if (local % 32 == 0) partials[local / 32][r] = sum;
+  for (int kept = ROWS / 2, distance = 16; distance > 0; kept /= 2, distance /= 2) {
+    const bool is_upper = (local & distance) != 0;
+    if (is_upper) row += kept;
+    if (kept == 0) sums[0] += simd_shuffle_xor(sums[0], distance);
+#pragma unroll
+    for (int r = 0; r < ROWS / 2; ++r) {
+      if (r >= kept) continue;
+      const float given = is_upper ? sums[r] : sums[r + kept];
+      sums[r] = (is_upper ? sums[r + kept] : sums[r]) + simd_shuffle_xor(given, distance);
+    }
   }
+  if (local % (32 / ROWS) == 0) partials[local / 32][row] = sums[0];
   threadgroup_barrier(mem_flags::mem_threadgroup);
   if (Index(local) > last_row) return;
   float sum = 0;

@@ -70,8 +70,8 @@ void launch_for_cpu(Planner& planner, const BoundProduct& product) {
   const std::int64_t block_sums = has_avx512 ? 12 : 3;
   const std::int64_t block_rows = block_sums * 32 / panel;
   const std::int64_t depth = planner.setting("depth", has_avx512 ? 128 : 256, {128, 256});
-  const std::int64_t tile_rows = planner.setting("tile_rows", 96, {48, 96, 192});
-  const std::int64_t tile_columns = planner.setting("tile_columns", 256, {128, 256, 512});
+  const std::int64_t tile_rows = planner.setting("tile_rows", 192, {48, 96, 192});
+  const std::int64_t tile_columns = planner.setting("tile_columns", 128, {128, 256, 512});
 
   const std::int64_t rows = round_up(product.m, block_rows);
   const Operand left = planner.scratch({ceil_div(product.k, depth), rows, depth + panel}, DType::float32);
