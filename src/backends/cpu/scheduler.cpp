@@ -143,8 +143,16 @@ void Scheduler::work() {
     const bool alone = brief || task.parts_ == 1;
     if (alone) unlist(sequence);
     if (first) task.started_ = Clock::now();
+    if (task.runners_ == 1) task.core_ = os::current_core();
+    const int taken_core = task.runners_ == 1 ? -1 : task.core_;
     summon(first && !alone ? ready_.size() + task.parts_ - 2 : ready_.size() - (alone ? 0 : 1));
+    const bool has_woken = called_ != 0;
     lock.unlock();
+
+    // Linux often wakes a thread on its waker's core, and leaves it there for milliseconds while another core is idle.
+    // So the waker lets it run, and it moves itself.
+    if (has_woken) std::this_thread::yield();
+    os::leave_core(taken_core);
 
     std::exception_ptr error;
     try {

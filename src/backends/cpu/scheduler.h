@@ -45,6 +45,8 @@ class Task {
   unsigned runners_ = 0;
   unsigned joined_ = 0;
   std::chrono::steady_clock::time_point started_;
+  /// That of the thread which began it.
+  int core_ = -1;
 };
 
 /// Tasks that run one after another. Only the scheduler touches it.

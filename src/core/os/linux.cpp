@@ -46,6 +46,16 @@ void set_up_thread(const char* name) {
   sched_setaffinity(0, sizeof(CoreSet::sets), process_cores().sets.data());
 }
 
+int current_core() { return sched_getcpu(); }
+
+void leave_core(int core) {
+  if (core < 0 || core != current_core()) return;
+  CoreSet others = process_cores();
+  CPU_CLR_S(core, sizeof(others.sets), others.sets.data());
+  sched_setaffinity(0, sizeof(others.sets), others.sets.data());
+  sched_setaffinity(0, sizeof(others.sets), process_cores().sets.data());
+}
+
 std::uint64_t thread_id() { return static_cast<std::uint64_t>(syscall(SYS_gettid)); }
 
 bool is_main_thread() { return syscall(SYS_gettid) == getpid(); }

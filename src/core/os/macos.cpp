@@ -19,6 +19,10 @@ unsigned core_count() {
 
 void set_up_thread(const char* name) { pthread_setname_np(name); }
 
+int current_core() { return -1; }
+
+void leave_core(int /*core*/) {}
+
 std::uint64_t thread_id() {
   std::uint64_t id = 0;
   pthread_threadid_np(nullptr, &id);

@@ -13,6 +13,11 @@ unsigned core_count();
 /// Names the calling thread, and lets it run on all of those cores.
 void set_up_thread(const char* name);
 
+/// The core that runs the calling thread, or -1 where the system does not tell.
+int current_core();
+/// Moves the calling thread to another of the process's cores, if it is on this one. It stays free to move again.
+void leave_core(int core);
+
 /// The number that debuggers and profilers show for the calling thread.
 std::uint64_t thread_id();
 bool is_main_thread();
