@@ -50,47 +50,26 @@ void add_roi_backward_ops(Definitions& ops);
 
 Definitions builtin_ops() {
   Definitions ops;
-  // elementwise/
   add_elementwise_ops(ops);
-
-  // reduce/
   add_reduction_ops(ops);
   add_cumsum_op(ops);
   add_sort_ops(ops);
-
-  // norm/
   add_axis_norm_ops(ops);
   add_channel_norm_ops(ops);
-
-  // pool/
   add_pool_ops(ops);
   add_roi_ops(ops);
-
-  // layout/
   add_rearranging_ops(ops);
   add_joining_ops(ops);
   add_padding_ops(ops);
   add_gathering_ops(ops);
   add_scattering_ops(ops);
-
-  // quantize/
   add_quantizing_ops(ops);
   add_quantized_matmul_op(ops);
-
-  // matmul/
   add_matmul_ops(ops);
-
-  // conv/
   add_conv_ops(ops);
-
-  // attention/
   add_attention_ops(ops);
   add_rope_op(ops);
-
-  // linalg/
   add_svd_ops(ops);
-
-  // backward/
   add_elementwise_backward_ops(ops);
   add_pool_backward_ops(ops);
   add_roi_backward_ops(ops);

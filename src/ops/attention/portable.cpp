@@ -120,7 +120,7 @@ void launch_split_keys(Planner& planner, const Attention& attention, const Atten
   const std::int64_t results = product(operands.out.shape(), 0, 3);
   const Operand out =
       parts == 1 ? operands.out : planner.scratch({results, parts, attention.value_depth + 2}, DType::float32);
-  const std::uint32_t threads = threadgroup_setting(planner, on_cpu(problem) ? 32 : 64, 32, 256);
+  const std::uint32_t threads = threadgroup_setting(planner, on_cpu(problem) ? 32 : 128, 32, 256);
   launch_with(planner, operands, arguments, out,
               {.file = "attention/split_keys.metal",
                .kernel = "attention_split_keys",
