@@ -53,7 +53,7 @@ std::int64_t count_vectors(const OpProblem& problem) {
 }
 
 Operand aligned_input(Planner& planner, Input index) {
-  const Operand input = planner.input(index);
+  Operand input = planner.input(index);
   if (input.is_contiguous() && input.alignment() == 16) return input;
   Operand copy = planner.scratch(input.shape(), input.dtype());
   planner.copy(copy, input);
