@@ -38,7 +38,7 @@ def sample(call: Call, count: int, sets: int, device: str) -> float:
         return (time.perf_counter() - start) / count
     first, last = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
     # The device is kept busy while the host queues the calls, so the time is the device's alone.
-    torch.cuda._sleep(100_000 * count)
+    torch.cuda._sleep(300_000 * count)
     first.record()
     for turn in range(count):
         call(turn % sets)
