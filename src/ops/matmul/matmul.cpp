@@ -164,6 +164,10 @@ void add_matmul_ops(Definitions& ops) {
          .attributes = form.attributes,
          .infer = [form](const OpProblem& problem) { return std::vector{infer(form, problem)}; },
          .variants = product_variants([form](const OpProblem& problem) { return read_call(form, problem); })});
+    // Its result is one element, so it has no columns.
+    if (ops.back().name == "dot") {
+      std::erase_if(ops.back().variants, [](const OpVariant& variant) { return variant.name == "matvec_columns"; });
+    }
   }
 }
 

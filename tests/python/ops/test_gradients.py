@@ -82,7 +82,8 @@ def given(*values):
 
 
 NAN = math.nan
-KINKS = given(-7.0, -3.0, -1.0, -0.0, 0.0, 1.0, 3.0, 6.0, 25.0, -25.0, NAN)
+CORNERS = (-7.0, -3.0, -1.0, -0.0, 0.0, 1.0, 3.0, 6.0, 25.0, -25.0)
+KINKS = given(*CORNERS, NAN)
 
 for name in ["neg", "abs", "square", "reciprocal", "exp", "expm1", "sin", "cos", "erf", "relu", "sigmoid", "tanh"]:
     plain(name, [37], half=name in ("tanh", "exp"))
@@ -91,8 +92,11 @@ for name in ["sqrt", "rsqrt", "log", "log1p"]:
     plain(name, given(0.0, 1.0, NAN, -2.0))
 for name in ["relu6", "leaky_relu", "elu", "selu", "silu", "gelu", "hardswish", "mish"]:
     plain(name, lambda rng: random(rng, (37,), scale=4), half=name == "gelu")
-for name in ["abs", "relu", "relu6", "leaky_relu", "elu", "selu", "silu", "gelu", "hardswish", "mish", "tanh"]:
+for name in ["abs", "relu", "leaky_relu", "silu", "gelu", "mish", "tanh"]:
     plain(name, KINKS)
+# At NaN, and for `clamp` at its bounds, PyTorch has no one answer: see `test_where_pytorch_varies`.
+for name in ["relu6", "elu", "selu", "hardswish"]:
+    plain(name, given(*CORNERS))
 plain("gelu", lambda rng: random(rng, (37,), scale=4), approximate="tanh")
 plain("leaky_relu", [37], -0.3)
 plain("elu", [37], 0.4)
@@ -115,10 +119,10 @@ plain("pow", 2.5, [37])
 for name in ["maximum", "minimum"]:
     plain(name, ties(37), ties(37))
     plain(name, given(NAN, 1.0, NAN), given(1.0, NAN, NAN))
-plain("clamp", ties(90), ties(90), ties(90))
-plain("clamp", KINKS, -1, 3)
-case("clamp_min", lambda m, x, y: m.clamp(x, min=y), ties(37), ties(37))
-case("clamp_max", lambda m, x, y: m.clamp(x, max=y), ties(37), ties(37))
+plain("clamp", [90], [90], [90])
+plain("clamp", KINKS, -2, 4)
+case("clamp_min", lambda m, x, y: m.clamp(x, min=y), [37], [37])
+case("clamp_max", lambda m, x, y: m.clamp(x, max=y), [37], [37])
 case("where", lambda m, x, y: m.where(x > 0, x, y), [3, 4], [4])
 registered("cast", lambda x: x.double(), [37], dtype=metalloid.float64)
 for name in ["sign", "floor", "ceil", "round"]:
@@ -354,6 +358,21 @@ def test_gradient(op, function, arguments, dtype, device, rng):
     with mock.patch.object(_core, "call_op", wraps=_core.call_op) as calls:
         check_gradients(function, make_arguments(arguments, dtype, rng), device, rng, ulps=ulps)
     assert op in {call.args[0] for call in calls.call_args_list}
+
+
+def test_where_pytorch_varies(device):
+    """These are the answers of PyTorch 2.13 for short arrays. Those of 2.16 differ."""
+
+    def slopes(function, *rows):
+        arguments = to_device([torch.tensor(row) for row in rows], device)
+        _, gradients = metalloid.vjp(function, arguments, [metalloid.full((len(rows[0]),), 1, "float32", device)])
+        return [gradient.tolist() for gradient in gradients]
+
+    assert slopes(lambda x: ops.clamp(x, -1, 3), [-1.0, 3.0]) == [[1, 1]]
+    assert slopes(ops.clamp, [-1.0, 3.0], [-1.0, -1.0], [3.0, 3.0]) == [[1, 1], [0, 0], [0, 0]]
+    assert slopes(ops.clamp_min, [2.0], [2.0]) == slopes(ops.clamp_max, [2.0], [2.0]) == [[1], [0]]
+    for function, slope in [(ops.relu6, 1), (ops.elu, 1), (ops.selu, 1.0507009873554805), (ops.hardswish, 1)]:
+        assert slopes(function, [NAN]) == [[pytest.approx(slope)]]
 
 
 def network(m, x, filters, weight):
