@@ -15,8 +15,7 @@
 
 namespace metalloid {
 
-namespace detail {
-
+/// One call of a fused function, with its types erased. `fuse` makes these, and so may a binding of another language.
 struct FusedCall {
   /// Nothing but the library's own calls writes to these while `body` runs.
   std::vector<Tensor> arguments;
@@ -33,8 +32,6 @@ struct FusedCall {
 };
 
 METALLOID_API void run_fused(const FusedCall& call);
-
-}  // namespace detail
 
 /// Takes and returns what its function does. The function runs on every call, so it may branch on values, and use
 /// whatever it has captured.
@@ -67,15 +64,15 @@ class Fused {
   template <typename... Arguments>
   auto run(std::vector<std::string>* texts, const Arguments&... arguments) const {
     using Result = std::decay_t<std::invoke_result_t<const Function&, const Arguments&...>>;
-    detail::FusedCall call{.arguments = {}, .body = {}, .sources = texts};
+    FusedCall call{.arguments = {}, .body = {}, .sources = texts};
     (call.add(arguments), ...);
     if constexpr (std::is_void_v<Result>) {
       call.body = [&] { function_(arguments...); };
-      detail::run_fused(call);
+      run_fused(call);
     } else {
       std::optional<Result> result;
       call.body = [&] { result.emplace(function_(arguments...)); };
-      detail::run_fused(call);
+      run_fused(call);
       return *std::move(result);
     }
   }

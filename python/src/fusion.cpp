@@ -16,10 +16,10 @@ thread_local bool checks_ops = false;
 nb::object run_fused(nb::handle body, const std::vector<Tensor>& arguments, nb::handle texts) {
   nb::object result;
   std::vector<std::string> sources;
-  detail::FusedCall call{arguments, [&] {
-                           const nb::gil_scoped_acquire gil;
-                           result = body();
-                         }};
+  FusedCall call{arguments, [&] {
+                   const nb::gil_scoped_acquire gil;
+                   result = body();
+                 }};
   if (!texts.is_none()) call.sources = &sources;
   call.inspect = [](const Op& op, const auto& inputs, const Attributes& attributes, const OpOptions& options) {
     const Checker* checker = active_checker();
@@ -33,7 +33,7 @@ nb::object run_fused(nb::handle body, const std::vector<Tensor>& arguments, nb::
   // Kernels may be reading the arguments' memory even if the function has failed.
   run_in_order(arguments, [&] {
     try {
-      detail::run_fused(call);
+      metalloid::run_fused(call);
     } catch (...) {
       failure = std::current_exception();
     }

@@ -90,7 +90,7 @@ ops::ScalarCall conversion(const Layout& from, DType to) {
 
 class Trace final : public tensor::Deferrer, public std::enable_shared_from_this<Trace> {
  public:
-  explicit Trace(const detail::FusedCall& call) : call_(&call) {
+  explicit Trace(const FusedCall& call) : call_(&call) {
     for (const Tensor& argument : call.arguments) trusted_.insert(state_of(argument).storage.get());
   }
 
@@ -300,7 +300,7 @@ class Trace final : public tensor::Deferrer, public std::enable_shared_from_this
 
   /// Another thread may read a pending tensor.
   std::recursive_mutex mutex_;
-  const detail::FusedCall* call_;
+  const FusedCall* call_;
   /// Those that may be pending, oldest first.
   std::vector<std::weak_ptr<Node>> nodes_;
   /// What they may read. A stale address only makes them run early.
@@ -315,7 +315,7 @@ void Node::compute() { trace->compute(*this); }
 
 namespace metalloid {
 
-void detail::run_fused(const FusedCall& call) {
+void run_fused(const FusedCall& call) {
   if (auto* outer = static_cast<fusion::Trace*>(tensor::Deferrer::current())) {
     // The ops of a fused function inside another join the outer one's kernels.
     if (call.sources == nullptr) return call.body();

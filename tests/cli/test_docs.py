@@ -60,7 +60,7 @@ def test_the_demo_notices_a_wrong_result(cli, root, binary):
 
 def test_custom_kernel(cli, binary):
     printed = subprocess.check_output(binary.with_name("metalloid_custom_kernel"), text=True)
-    assert printed == "y = 1 9 4 16\ndx = 2 6 4 8\n"
+    assert printed == "value = 14\ngradient = 2 4 6\n"
 
 
 def test_the_example_of_a_new_op(binary):
