@@ -1,0 +1,17 @@
+// The CPU's form of a matrix: panels of `kPanelRows` rows, in which each lane has a row.
+#pragma once
+
+#include "llm/projection.h"
+
+namespace metalloid::llm {
+
+/// Reorders a matrix on the CPU in its own memory, once the work that writes it is done.
+void arrange_in_panels(Matrix& matrix);
+
+// As `project` and `embed`, for matrices in panels.
+
+void project_panels(Encoder& encoder, const Projection& projection);
+void embed_panels(Encoder& encoder, const Matrix& embedding, float scale, const Tensor& tokens,
+                  std::int64_t token_stride, const Tensor& output);
+
+}  // namespace metalloid::llm
