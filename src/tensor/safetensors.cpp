@@ -1,4 +1,6 @@
 // A safetensors file is the length of a JSON header, that header, and the tensors' bytes with no gaps.
+#include "tensor/safetensors.h"
+
 #include "tensor/files.h"
 #include "tensor/layout.h"
 #include "tensor/storage.h"
@@ -24,28 +26,7 @@ constexpr const char* kMetadata = "__metadata__";
 constexpr auto kTypeNames = std::to_array<std::string_view>(
     {"BOOL", "I8", "U8", "I16", "U16", "I32", "U32", "I64", "U64", "F16", "BF16", "F32", "F64", "C64"});
 
-struct Entry {
-  std::string name;
-  Layout layout;
-  std::uint64_t begin = 0;
-  std::uint64_t end = 0;
-};
-
-/// The parser would spend gigabytes on a header of brackets alone.
-void check_depth(std::string_view text) {
-  int depth = 0;
-  bool in_string = false;
-  for (std::size_t i = 0; i < text.size(); ++i) {
-    const char c = text[i];
-    if (c == '\\') ++i;
-    if (c == '"') in_string = !in_string;
-    if (in_string) continue;
-    if (c == ']' || c == '}') --depth;
-    if ((c == '[' || c == '{') && ++depth > kMaxDepth) {
-      throw Error(fmt::format("its header is nested deeper than the limit of {}", kMaxDepth));
-    }
-  }
-}
+using Entry = tensor::SafetensorsEntry;
 
 std::string read_header(std::istream& file, std::uint64_t file_size) {
   if (file_size < kLengthSize) throw Error("it is truncated within its header");
@@ -62,7 +43,7 @@ std::string read_header(std::istream& file, std::uint64_t file_size) {
 }
 
 Json parse_header(const std::string& text) {
-  check_depth(text);
+  tensor::check_json_depth(text, "its header");
   // The parser takes a null for the end.
   const Json header = text.find('\0') == std::string::npos ? Json::parse(text, nullptr, false) : Json();
   if (!header.is_object()) throw Error("its header is damaged: it is not a JSON object");
@@ -145,25 +126,45 @@ std::string header_text(const Json& header) {
 
 }  // namespace
 
+void tensor::check_json_depth(std::string_view text, std::string_view what) {
+  int depth = 0;
+  bool in_string = false;
+  for (std::size_t i = 0; i < text.size(); ++i) {
+    const char c = text[i];
+    if (c == '\\') ++i;
+    if (c == '"') in_string = !in_string;
+    if (in_string) continue;
+    if (c == ']' || c == '}') --depth;
+    if ((c == '[' || c == '{') && ++depth > kMaxDepth) {
+      throw Error(fmt::format("{} is nested deeper than the limit of {}", what, kMaxDepth));
+    }
+  }
+}
+
+tensor::SafetensorsHeader tensor::read_safetensors_header(std::istream& file) {
+  const std::uint64_t file_size = size_of_file(file);
+  const std::string text = read_header(file, file_size);
+  const Json json = parse_header(text);
+  SafetensorsHeader header{.data_start = kLengthSize + text.size(), .file_size = file_size};
+  for (auto item = json.begin(); item != json.end(); ++item) {
+    if (item.key() == kMetadata) {
+      header.metadata = parse_metadata(*item);
+    } else {
+      header.entries.push_back(parse_entry(item.key(), *item));
+    }
+  }
+  check_coverage(header.entries, file_size - header.data_start);
+  return header;
+}
+
 Safetensors load_safetensors(const std::filesystem::path& path, const StreamOrDevice& where) {
   const Stream stream = tensor::stream_or_best(where);
   Safetensors contents;
   tensor::read_file(path, [&](std::istream& file) {
-    const std::uint64_t file_size = tensor::size_of_file(file);
-    const std::string text = read_header(file, file_size);
-    const Json header = parse_header(text);
-    std::vector<Entry> entries;
-    for (auto item = header.begin(); item != header.end(); ++item) {
-      if (item.key() == kMetadata) {
-        contents.metadata = parse_metadata(*item);
-      } else {
-        entries.push_back(parse_entry(item.key(), *item));
-      }
-    }
-    const std::uint64_t data_start = kLengthSize + text.size();
-    check_coverage(entries, file_size - data_start);
-    for (const Entry& entry : entries) {
-      contents.tensors.emplace(entry.name, read_tensor(file, data_start + entry.begin, entry.layout, stream));
+    const tensor::SafetensorsHeader header = tensor::read_safetensors_header(file);
+    contents.metadata = header.metadata;
+    for (const Entry& entry : header.entries) {
+      contents.tensors.emplace(entry.name, read_tensor(file, header.data_start + entry.begin, entry.layout, stream));
     }
   });
   return contents;
