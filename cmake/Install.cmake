@@ -25,7 +25,20 @@ string(CONFIGURE [[
   endif()
 ]] strip_bundle @ONLY)
 install(CODE "${strip_bundle}")
-install(DIRECTORY include/metalloid TYPE INCLUDE)
+install(DIRECTORY include/ TYPE INCLUDE)
+
+# pkg-config's file, once for build/ and once for an install, which it finds from its own place.
+set(pc_prefix "${PROJECT_BINARY_DIR}")
+set(pc_libdir "\${prefix}")
+set(pc_includedir "${PROJECT_SOURCE_DIR}/include")
+configure_file(cmake/metalloid.pc.in pkgconfig/metalloid.pc @ONLY)
+file(RELATIVE_PATH lib_to_prefix "${CMAKE_INSTALL_FULL_LIBDIR}" "${CMAKE_INSTALL_PREFIX}")
+file(RELATIVE_PATH lib_to_include "${CMAKE_INSTALL_FULL_LIBDIR}" "${CMAKE_INSTALL_FULL_INCLUDEDIR}")
+set(pc_prefix "\${pcfiledir}/../${lib_to_prefix}")
+set(pc_libdir "\${pcfiledir}/..")
+set(pc_includedir "\${libdir}/${lib_to_include}")
+configure_file(cmake/metalloid.pc.in CMakeFiles/metalloid.pc @ONLY)
+install(FILES "${PROJECT_BINARY_DIR}/CMakeFiles/metalloid.pc" DESTINATION "${CMAKE_INSTALL_LIBDIR}/pkgconfig")
 
 if(TARGET metalloid_cli)
   file(RELATIVE_PATH bin_to_lib "${CMAKE_INSTALL_FULL_BINDIR}" "${CMAKE_INSTALL_FULL_LIBDIR}")

@@ -1,6 +1,6 @@
 // Metalloid's C API, in C99. docs/c-api.md is its manual.
 //
-// Errors     A call returns NULL, or an error that you release. After an error, no handle was made.
+// Errors     A call returns NULL, or an error that you release. After an error, the handle that it was to give is NULL.
 // Ownership  You own each handle that a call gives you, until you release it. Handles may be released in any order,
 //            even with work queued, and releasing NULL does nothing. What a call gives as a pointer to const is
 //            borrowed, and lasts as long as the handle that it came from. No call keeps a pointer of yours, except
@@ -19,7 +19,6 @@
 #ifdef __cplusplus
 extern "C" {
 #endif
-#pragma GCC visibility push(default)
 
 typedef struct metalloid_error metalloid_error;
 typedef struct metalloid_device metalloid_device;
@@ -39,6 +38,8 @@ typedef struct metalloid_trace metalloid_trace;
 typedef struct metalloid_llm_model metalloid_llm_model;
 typedef struct metalloid_llm_cache metalloid_llm_cache;
 typedef struct metalloid_llm_generation metalloid_llm_generation;
+
+#pragma GCC visibility push(default)
 
 /// Of the library that is loaded, as "major.minor.patch".
 const char* metalloid_version(void);
@@ -63,8 +64,10 @@ enum {
   METALLOID_ERROR_ASSERTION = 6,
   /// A bug in Metalloid.
   METALLOID_ERROR_INTERNAL = 7,
-  /// Anything else, such as a file that cannot be written.
-  METALLOID_ERROR_OTHER = 8
+  /// Anything else, such as a thread that the system will not start.
+  METALLOID_ERROR_OTHER = 8,
+  /// A file of tensors or of a model cannot be read.
+  METALLOID_ERROR_FILE = 9
 };
 
 typedef int32_t metalloid_severity;
@@ -425,9 +428,7 @@ typedef struct metalloid_tensor_info {
   metalloid_layout layout;
   /// Of the elements, as `metalloid_tensor_read` gives them.
   size_t nbytes;
-  /// The address of the element at index (0, ..., 0), as in `metalloid_buffer_info`.
-  void* data;
-  /// Of that element in the tensor's buffer, in elements.
+  /// Of the element at index (0, ..., 0) in the tensor's buffer, in elements.
   int64_t offset;
   /// The device's id.
   const char* device;
@@ -451,7 +452,11 @@ metalloid_error* metalloid_tensor_from_buffer(const metalloid_stream* stream, co
 metalloid_error* metalloid_tensor_wrap(const metalloid_stream* stream, void* data, const metalloid_layout* layout,
                                        bool read_only, metalloid_release_callback release, void* context,
                                        metalloid_tensor** tensor);
+/// Reads a NumPy `.npy` file.
+metalloid_error* metalloid_tensor_load_npy(const metalloid_stream* stream, const char* path, metalloid_tensor** tensor);
 metalloid_error* metalloid_tensor_get_info(const metalloid_tensor* tensor, const metalloid_tensor_info** info);
+/// The address of the element at index (0, ..., 0), as in `metalloid_buffer_info`. It does not wait for queued work.
+metalloid_error* metalloid_tensor_get_data(const metalloid_tensor* tensor, void** data);
 /// A handle to all the memory that it shares with its views. Work on that should go to the tensor's stream.
 metalloid_error* metalloid_tensor_buffer(const metalloid_tensor* tensor, metalloid_buffer** buffer);
 /// A handle to its stream.
@@ -590,7 +595,7 @@ metalloid_error* metalloid_op_find(const char* op, const metalloid_op_info** inf
 metalloid_error* metalloid_op_run(const char* op, const metalloid_op_call* call, metalloid_tensor** outputs,
                                   size_t capacity, size_t* count);
 
-/// Checks a call, and picks its variant and launch, with no memory and no work. Plans are cached.
+/// Checks a call, and picks its variant and launch, with no memory and no work. Keep it for calls that are alike.
 metalloid_error* metalloid_plan_create(const metalloid_device* device, const char* op, const metalloid_op_call* call,
                                        metalloid_plan** plan);
 metalloid_error* metalloid_plan_get_info(const metalloid_plan* plan, const metalloid_plan_info** info);
@@ -680,13 +685,14 @@ typedef struct metalloid_llm_request {
   size_t struct_size;
   const int32_t* prompt;
   size_t prompt_count;
-  /// By default, 256. Fewer come if a stop token does, or the context ends.
+  /// 0 stands for 256. Fewer come if a stop token does, or the context ends.
   int64_t max_tokens;
   /// 0 takes the likeliest token. Otherwise the logits are divided by it, and then `top_k` and `top_p` apply in turn.
   float temperature;
   /// Draws from this many of the likeliest tokens. By default, from all.
   int32_t top_k;
-  /// Draws from the fewest likeliest tokens that have this much of the probability. By default, 1.
+  /// Draws from the fewest likeliest tokens that have this much of the probability. 0 stands for 1: for the
+  /// likeliest token alone, use a temperature of 0.
   float top_p;
   uint64_t seed;
   /// One of these is the last token of the answer. NULL stands for the model's. For none, give any other pointer, and

@@ -28,11 +28,12 @@ def toolchain(root):
     return ["-GNinja", *(f"-D{name}={value}" for name, value in settings)]
 
 
-def test_the_library_exports_only_the_public_api(binary):
+def test_the_library_exports_only_the_public_api(root, binary):
+    c_functions = re.findall(r"\b(metalloid_\w+)\(", (root / "include/metalloid/metalloid.h").read_text())
     symbols = shell("nm", "-DC", "--defined-only", "--format=just-symbols", binary.with_name("libmetalloid.so"))
     public = re.compile(r"((typeinfo|typeinfo name|vtable) for )?metalloid::(?!(detail|compiler|backends)::)")
     assert "metalloid::Device::best()" in symbols.splitlines()
-    assert [symbol for symbol in symbols.splitlines() if not public.match(symbol)] == []
+    assert sorted(symbol for symbol in symbols.splitlines() if not public.match(symbol)) == sorted(c_functions)
 
 
 def test_the_library_needs_neither_llvm_nor_cuda(binary):
