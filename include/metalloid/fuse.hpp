@@ -24,11 +24,6 @@ struct FusedCall {
   std::vector<std::string>* sources = nullptr;
   /// Is shown each op that really runs, generated or not, just before it does.
   std::function<void(const Op&, const std::vector<OpInput>&, const Attributes&, const OpOptions&)> inspect = {};
-
-  void add(const Tensor& tensor) { arguments.push_back(tensor); }
-  void add(const std::vector<Tensor>& tensors) { arguments.insert(arguments.end(), tensors.begin(), tensors.end()); }
-  template <typename Other>
-  void add(const Other& /*other*/) {}
 };
 
 METALLOID_API void run_fused(const FusedCall& call);
@@ -61,11 +56,18 @@ class Fused {
   }
 
  private:
+  static void collect(std::vector<Tensor>& all, const Tensor& tensor) { all.push_back(tensor); }
+  static void collect(std::vector<Tensor>& all, const std::vector<Tensor>& tensors) {
+    all.insert(all.end(), tensors.begin(), tensors.end());
+  }
+  template <typename Other>
+  static void collect(std::vector<Tensor>& /*all*/, const Other& /*other*/) {}
+
   template <typename... Arguments>
   auto run(std::vector<std::string>* texts, const Arguments&... arguments) const {
     using Result = std::decay_t<std::invoke_result_t<const Function&, const Arguments&...>>;
     FusedCall call{.arguments = {}, .body = {}, .sources = texts};
-    (call.add(arguments), ...);
+    (collect(call.arguments, arguments), ...);
     if constexpr (std::is_void_v<Result>) {
       call.body = [&] { function_(arguments...); };
       run_fused(call);

@@ -23,9 +23,9 @@ class custom_function:
             raise TypeError(f"forward must be callable, not {type(forward).__name__}")
         functools.update_wrapper(self, forward, updated=())
         self.forward = forward
-        self.name: str = getattr(forward, "__name__", type(forward).__name__)
-        self.rule: Callable[..., Any] | None = None
-        self.rule_takes_outputs = False
+        self._name: str = getattr(forward, "__name__", type(forward).__name__)
+        self._rule: Callable[..., Any] | None = None
+        self._rule_takes_outputs = False
         if vjp is not None:
             self.vjp(vjp)
 
@@ -40,8 +40,8 @@ class custom_function:
         counts = [count for count in (2, 3) if _accepts(rule, count)]
         if not counts:
             raise TypeError("vjp must take (primals, cotangents) or (primals, cotangents, outputs)")
-        self.rule = rule
-        self.rule_takes_outputs = 3 in counts
+        self._rule = rule
+        self._rule_takes_outputs = 3 in counts
         return self
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
@@ -53,7 +53,7 @@ class custom_function:
 
             return apply(self, args, kwargs)
         # With no rule, the gradient is that of what the function is made of.
-        if is_recording and self.rule is not None:
+        if is_recording and self._rule is not None:
             return _call_recorded(self, args, kwargs)
         return self.forward(*args, **kwargs)
 
@@ -62,11 +62,11 @@ def apply_rule(
     function: custom_function, args: Any, cotangents: Any, outputs: Any, kind: type, convert: Callable[[Any], Any]
 ) -> list[Any]:
     """A gradient or None for each array of that kind among `args`. `convert` brings other arrays to that kind."""
-    name = function.name
-    if function.rule is None:
+    name = function._name
+    if function._rule is None:
         raise RuntimeError(f"{name} has no gradient: give it one with @{name}.vjp")
     primals = args[0] if len(args) == 1 else args
-    returned = function.rule(primals, cotangents, *([outputs] if function.rule_takes_outputs else []))
+    returned = function._rule(primals, cotangents, *([outputs] if function._rule_takes_outputs else []))
 
     inputs = leaves(primals)
     gradients = leaves(in_order_of(primals, returned))

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from ._core import Device
@@ -17,7 +17,10 @@ class Layout:
     strides: Sequence[int] | None = None
 
 
-class PlannedKernel(NamedTuple):
+@dataclass(frozen=True)
+class PlannedKernel:
+    """One launch of a plan."""
+
     name: str
     groups: tuple[int, int, int]
     threadgroup: tuple[int, int, int]

@@ -43,7 +43,7 @@ class CustomFunction(torch.autograd.Function):  # type: ignore[misc]
         call.result = hollow(result, torch.Tensor)
         context.call = call
         context.input_count = len(inputs)
-        context.save_for_backward(*inputs, *(outputs if call.function.rule_takes_outputs else []))
+        context.save_for_backward(*inputs, *(outputs if call.function._rule_takes_outputs else []))
         return tuple(outputs)
 
     @staticmethod
@@ -55,14 +55,14 @@ class CustomFunction(torch.autograd.Function):  # type: ignore[misc]
         args = fill(call.args, saved[: context.input_count])
         # The cotangent of a sum is one broadcast element, which a kernel that ignores strides would overrun.
         dense = fill(call.result, (cotangent.contiguous() for cotangent in cotangents))
-        outputs = fill(call.result, saved[context.input_count :]) if function.rule_takes_outputs else None
+        outputs = fill(call.result, saved[context.input_count :]) if function._rule_takes_outputs else None
         return None, *apply_rule(function, args, dense, outputs, torch.Tensor, _to_torch)
 
 
 def apply(function: custom_function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     for keyword, value in kwargs.items():
         if torch.is_grad_enabled() and any(leaf.requires_grad for leaf in leaves_of_kind(value, torch.Tensor)):
-            raise TypeError(f"{function.name} has gradients only for positional arguments, but '{keyword}' needs one")
+            raise TypeError(f"{function._name} has gradients only for positional arguments, but '{keyword}' needs one")
     call = _Call(function, hollow(args, torch.Tensor), kwargs)
     outputs = CustomFunction.apply(call, *leaves_of_kind(args, torch.Tensor))
     return fill(call.result, outputs)

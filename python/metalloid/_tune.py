@@ -6,8 +6,9 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -19,7 +20,8 @@ _ERROR = "metalloid: error: "
 _WRONG_USAGE = 2
 
 
-class TunedKernel(NamedTuple):
+@dataclass(frozen=True)
+class TunedKernel:
     """A winner from the tuning database."""
 
     variant: str

@@ -50,7 +50,7 @@ TEST_P(LayoutOps, QuantisesAndBack) {
   const Tensor w = ops::tile(iota<float>({16}, device()), {1, 4});
   const auto [words, scales, biases] = ops::quantize(w);
   EXPECT_EQ(words.to_vector<std::uint32_t>().at(0), 0x89ABCDEF);
-  EXPECT_EQ(ops::dequantize(words, scales, biases).to_vector<float>(), w.to_vector<float>());
+  EXPECT_EQ(ops::dequantize({words, scales, biases}).to_vector<float>(), w.to_vector<float>());
 }
 
 }  // namespace

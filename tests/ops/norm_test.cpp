@@ -39,7 +39,7 @@ TEST_P(NormAndPool, Normalisations) {
 TEST_P(NormAndPool, TrainingUpdatesTheRunningStatistics) {
   const Tensor mean = array_on(device(), {0, 0}, {2});
   const Tensor variance = array_on(device(), {2, 4}, {2});
-  const ops::ChannelNorm parameters{.running_mean = mean, .running_var = variance, .momentum = 0.5, .eps = 0};
+  const ops::ChannelNormParameters parameters{.running_mean = mean, .running_var = variance, .momentum = 0.5, .eps = 0};
   expect_near(ops::batch_norm(array_on(device(), {1, 7, 5, 5}, {2, 2}), parameters, true), {-1, 1, 1, -1});
   expect_near(mean, {1.5F, 3});
   expect_near(variance, {5, 3});

@@ -65,7 +65,8 @@ def test_crashes_and_hangs_do_not_reach_the_caller_and_the_winner_is_kept(capsys
     assert [each["status"] for each in report["results"]] == ["ok", "failed", "wrong", "failed"]
     assert "[1/1] n=64 layer=first: twice MODE=0" in capsys.readouterr().err
     winner = metalloid.tuned("twice", {"n": 64}, "cpu")
-    assert winner == ("twice MODE=0", {"MODE": 0}, pytest.approx(report["results"][0]["time_us"], abs=1e-3))
+    assert (winner.variant, winner.parameters) == ("twice MODE=0", {"MODE": 0})
+    assert winner.time_us == pytest.approx(report["results"][0]["time_us"], abs=1e-3)
     assert metalloid.tuned("twice", {"n": np.int32(64), "more": 1.5}, "cpu") == winner
     assert metalloid.tuned("twice", {"n": 65}, "cpu") is None
     assert metalloid.tuned("other", {"n": 64}, "cpu") is None

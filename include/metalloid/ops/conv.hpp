@@ -7,7 +7,7 @@
 namespace metalloid::ops {
 
 /// Each list has one number for all the spatial axes, or one for each.
-struct ConvOptions {
+struct ConvParameters {
   std::vector<std::int64_t> stride = {1};
   std::vector<std::int64_t> padding = {0};
   /// "same" or "valid", in place of `padding`. A transposed convolution has neither.
@@ -22,18 +22,18 @@ struct ConvOptions {
 
 /// The weight is (O, C / groups, kernel...).
 METALLOID_API Tensor conv1d(const Tensor& input, const Tensor& weight, const std::optional<Tensor>& bias = {},
-                            const ConvOptions& conv = {}, const OpOptions& options = {});
+                            const ConvParameters& conv = {}, const OpOptions& options = {});
 METALLOID_API Tensor conv2d(const Tensor& input, const Tensor& weight, const std::optional<Tensor>& bias = {},
-                            const ConvOptions& conv = {}, const OpOptions& options = {});
+                            const ConvParameters& conv = {}, const OpOptions& options = {});
 METALLOID_API Tensor conv3d(const Tensor& input, const Tensor& weight, const std::optional<Tensor>& bias = {},
-                            const ConvOptions& conv = {}, const OpOptions& options = {});
+                            const ConvParameters& conv = {}, const OpOptions& options = {});
 
 /// The weight is (C, O / groups, kernel...).
 METALLOID_API Tensor conv_transpose1d(const Tensor& input, const Tensor& weight, const std::optional<Tensor>& bias = {},
-                                      const ConvOptions& conv = {}, const OpOptions& options = {});
+                                      const ConvParameters& conv = {}, const OpOptions& options = {});
 METALLOID_API Tensor conv_transpose2d(const Tensor& input, const Tensor& weight, const std::optional<Tensor>& bias = {},
-                                      const ConvOptions& conv = {}, const OpOptions& options = {});
+                                      const ConvParameters& conv = {}, const OpOptions& options = {});
 METALLOID_API Tensor conv_transpose3d(const Tensor& input, const Tensor& weight, const std::optional<Tensor>& bias = {},
-                                      const ConvOptions& conv = {}, const OpOptions& options = {});
+                                      const ConvParameters& conv = {}, const OpOptions& options = {});
 
 }  // namespace metalloid::ops

@@ -7,12 +7,12 @@ namespace metalloid::ops {
 
 /// What the product is multiplied by, and what the tensor that is added to it is. A factor of 0 means that its
 /// tensors are not read, so a NaN in them has no effect.
-struct Factors {
+struct AddmmParameters {
   double alpha = 1;
   double beta = 1;
 };
 
-struct GemmOptions {
+struct GemmParameters {
   /// It and the bias broadcast to the result.
   std::optional<Tensor> c = {};
   double alpha = 1;
@@ -37,20 +37,20 @@ METALLOID_API Tensor bmm(const Tensor& input, const Tensor& mat2, const OpOption
 METALLOID_API Tensor matmul(const Tensor& input, const Tensor& other, const OpOptions& options = {});
 
 /// `beta * input + alpha * mv(mat, vec)`.
-METALLOID_API Tensor addmv(const Tensor& input, const Tensor& mat, const Tensor& vec, const Factors& factors = {},
-                           const OpOptions& options = {});
+METALLOID_API Tensor addmv(const Tensor& input, const Tensor& mat, const Tensor& vec,
+                           const AddmmParameters& factors = {}, const OpOptions& options = {});
 /// `beta * input + alpha * mm(mat1, mat2)`.
-METALLOID_API Tensor addmm(const Tensor& input, const Tensor& mat1, const Tensor& mat2, const Factors& factors = {},
-                           const OpOptions& options = {});
+METALLOID_API Tensor addmm(const Tensor& input, const Tensor& mat1, const Tensor& mat2,
+                           const AddmmParameters& factors = {}, const OpOptions& options = {});
 /// `beta * input + alpha * bmm(batch1, batch2)`.
 METALLOID_API Tensor baddbmm(const Tensor& input, const Tensor& batch1, const Tensor& batch2,
-                             const Factors& factors = {}, const OpOptions& options = {});
+                             const AddmmParameters& factors = {}, const OpOptions& options = {});
 
 /// `input` times the transpose of `weight`, plus `bias`.
 METALLOID_API Tensor linear(const Tensor& input, const Tensor& weight, const std::optional<Tensor>& bias = {},
                             const OpOptions& options = {});
 /// `activation(alpha * matmul(a, b) + beta * c + bias)`, for matrices or batches of them.
-METALLOID_API Tensor gemm(const Tensor& a, const Tensor& b, const GemmOptions& terms = {},
+METALLOID_API Tensor gemm(const Tensor& a, const Tensor& b, const GemmParameters& terms = {},
                           const OpOptions& options = {});
 
 }  // namespace metalloid::ops

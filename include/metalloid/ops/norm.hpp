@@ -23,7 +23,7 @@ METALLOID_API Tensor group_norm(const Tensor& input, std::int64_t num_groups, co
                                 const OpOptions& options = {});
 
 /// Each tensor has one element for each channel.
-struct ChannelNorm {
+struct ChannelNormParameters {
   /// They are updated in place when the input's own statistics are used.
   std::optional<Tensor> running_mean = {};
   std::optional<Tensor> running_var = {};
@@ -33,10 +33,10 @@ struct ChannelNorm {
   double eps = 1e-5;
 };
 
-METALLOID_API Tensor batch_norm(const Tensor& input, const ChannelNorm& parameters, bool training = false,
+METALLOID_API Tensor batch_norm(const Tensor& input, const ChannelNormParameters& parameters, bool training = false,
                                 const OpOptions& options = {});
-METALLOID_API Tensor instance_norm(const Tensor& input, const ChannelNorm& parameters = {}, bool use_input_stats = true,
-                                   const OpOptions& options = {});
+METALLOID_API Tensor instance_norm(const Tensor& input, const ChannelNormParameters& parameters = {},
+                                   bool use_input_stats = true, const OpOptions& options = {});
 
 METALLOID_API Tensor local_response_norm(const Tensor& input, std::int64_t size, double alpha = 1e-4,
                                          double beta = 0.75, double k = 1.0, const OpOptions& options = {});

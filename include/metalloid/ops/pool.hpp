@@ -2,14 +2,13 @@
 #pragma once
 
 #include <metalloid/op.hpp>
-
-#include <utility>
+#include <metalloid/ops/reduce.hpp>
 
 namespace metalloid::ops {
 
 // Each list has a number for each pooled axis, or one for all. An empty stride is the kernel's size.
 
-struct MaxPool {
+struct MaxPoolParameters {
   Shape kernel_size;
   Shape stride = {};
   Shape padding = {0};
@@ -17,7 +16,7 @@ struct MaxPool {
   bool ceil_mode = false;
 };
 
-struct AvgPool {
+struct AvgPoolParameters {
   Shape kernel_size;
   Shape stride = {};
   Shape padding = {0};
@@ -26,7 +25,7 @@ struct AvgPool {
   std::optional<std::int64_t> divisor_override = {};
 };
 
-struct RoiAlign {
+struct RoiAlignParameters {
   Shape output_size;
   double spatial_scale = 1.0;
   /// Samples along each axis of a bin. If it is not positive, there is about one for each pixel.
@@ -34,20 +33,21 @@ struct RoiAlign {
   bool aligned = false;
 };
 
-/// The maxima, and the position of each in its flattened image.
-using Maxima = std::pair<Tensor, Tensor>;
+METALLOID_API Tensor max_pool1d(const Tensor& input, const MaxPoolParameters& window, const OpOptions& options = {});
+METALLOID_API Tensor max_pool2d(const Tensor& input, const MaxPoolParameters& window, const OpOptions& options = {});
+METALLOID_API Tensor max_pool3d(const Tensor& input, const MaxPoolParameters& window, const OpOptions& options = {});
 
-METALLOID_API Tensor max_pool1d(const Tensor& input, const MaxPool& window, const OpOptions& options = {});
-METALLOID_API Tensor max_pool2d(const Tensor& input, const MaxPool& window, const OpOptions& options = {});
-METALLOID_API Tensor max_pool3d(const Tensor& input, const MaxPool& window, const OpOptions& options = {});
+/// An index is the position of a maximum in its flattened image.
+METALLOID_API ValuesAndIndices max_pool1d_with_indices(const Tensor& input, const MaxPoolParameters& window,
+                                                       const OpOptions& options = {});
+METALLOID_API ValuesAndIndices max_pool2d_with_indices(const Tensor& input, const MaxPoolParameters& window,
+                                                       const OpOptions& options = {});
+METALLOID_API ValuesAndIndices max_pool3d_with_indices(const Tensor& input, const MaxPoolParameters& window,
+                                                       const OpOptions& options = {});
 
-METALLOID_API Maxima max_pool1d_with_indices(const Tensor& input, const MaxPool& window, const OpOptions& options = {});
-METALLOID_API Maxima max_pool2d_with_indices(const Tensor& input, const MaxPool& window, const OpOptions& options = {});
-METALLOID_API Maxima max_pool3d_with_indices(const Tensor& input, const MaxPool& window, const OpOptions& options = {});
-
-METALLOID_API Tensor avg_pool1d(const Tensor& input, const AvgPool& window, const OpOptions& options = {});
-METALLOID_API Tensor avg_pool2d(const Tensor& input, const AvgPool& window, const OpOptions& options = {});
-METALLOID_API Tensor avg_pool3d(const Tensor& input, const AvgPool& window, const OpOptions& options = {});
+METALLOID_API Tensor avg_pool1d(const Tensor& input, const AvgPoolParameters& window, const OpOptions& options = {});
+METALLOID_API Tensor avg_pool2d(const Tensor& input, const AvgPoolParameters& window, const OpOptions& options = {});
+METALLOID_API Tensor avg_pool3d(const Tensor& input, const AvgPoolParameters& window, const OpOptions& options = {});
 
 // An output_size of -1 keeps the input's extent.
 
@@ -59,12 +59,12 @@ METALLOID_API Tensor adaptive_max_pool1d(const Tensor& input, const Shape& outpu
 METALLOID_API Tensor adaptive_max_pool2d(const Tensor& input, const Shape& output_size, const OpOptions& options = {});
 METALLOID_API Tensor adaptive_max_pool3d(const Tensor& input, const Shape& output_size, const OpOptions& options = {});
 
-METALLOID_API Maxima adaptive_max_pool1d_with_indices(const Tensor& input, const Shape& output_size,
-                                                      const OpOptions& options = {});
-METALLOID_API Maxima adaptive_max_pool2d_with_indices(const Tensor& input, const Shape& output_size,
-                                                      const OpOptions& options = {});
-METALLOID_API Maxima adaptive_max_pool3d_with_indices(const Tensor& input, const Shape& output_size,
-                                                      const OpOptions& options = {});
+METALLOID_API ValuesAndIndices adaptive_max_pool1d_with_indices(const Tensor& input, const Shape& output_size,
+                                                                const OpOptions& options = {});
+METALLOID_API ValuesAndIndices adaptive_max_pool2d_with_indices(const Tensor& input, const Shape& output_size,
+                                                                const OpOptions& options = {});
+METALLOID_API ValuesAndIndices adaptive_max_pool3d_with_indices(const Tensor& input, const Shape& output_size,
+                                                                const OpOptions& options = {});
 
 /// (N, C, ...) becomes (N, C, 1, ...).
 METALLOID_API Tensor global_avg_pool(const Tensor& input, const OpOptions& options = {});
@@ -73,7 +73,7 @@ METALLOID_API Tensor global_max_pool(const Tensor& input, const OpOptions& optio
 /// Each row of `boxes` is (image, x1, y1, x2, y2). The stream's next wait throws if there is no such image.
 METALLOID_API Tensor roi_pool(const Tensor& input, const Tensor& boxes, const Shape& output_size,
                               double spatial_scale = 1.0, const OpOptions& options = {});
-METALLOID_API Tensor roi_align(const Tensor& input, const Tensor& boxes, const RoiAlign& bins,
+METALLOID_API Tensor roi_align(const Tensor& input, const Tensor& boxes, const RoiAlignParameters& bins,
                                const OpOptions& options = {});
 
 }  // namespace metalloid::ops

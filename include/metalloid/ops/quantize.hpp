@@ -29,8 +29,8 @@ struct Quantized {
 METALLOID_API Quantized quantize(const Tensor& w, std::int64_t group_size = 64, std::int64_t bits = 4,
                                  const OpOptions& options = {});
 /// The result has the type of the scales.
-METALLOID_API Tensor dequantize(const Tensor& w, const Tensor& scales, const Tensor& biases,
-                                std::int64_t group_size = 64, std::int64_t bits = 4, const OpOptions& options = {});
+METALLOID_API Tensor dequantize(const Quantized& weights, std::int64_t group_size = 64, std::int64_t bits = 4,
+                                const OpOptions& options = {});
 
 /// `linear(input, dequantize(weights))`. The input has the type of the scales.
 METALLOID_API Tensor quantized_matmul(const Tensor& input, const Quantized& weights, std::int64_t group_size = 64,

@@ -1,7 +1,7 @@
 """The op library, with PyTorch's names and meaning. Ops take any array, and return tensors on its device."""
 
 from .._core import Operand, Plan, Planner
-from .._layout import Layout, Problem
+from .._layout import Layout, PlannedKernel, Problem
 from . import _operators
 from ._attention import rope, scaled_dot_product_attention
 from ._call import call, options

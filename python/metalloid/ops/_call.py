@@ -59,6 +59,6 @@ def options(
         current_options.reset(token)
 
 
-def call(name: str, inputs: Sequence[Any], attributes: dict[str, Any] | None = None) -> list[_core.Tensor]:
+def call(op: str, inputs: Sequence[Any], attributes: dict[str, Any] | None = None) -> list[_core.Tensor]:
     """Queues a registered op, and returns its outputs. An input is any array, a number or None."""
-    return _core.call_op(name, inputs, attributes, current_options.get())
+    return _core.call_op(op, inputs, attributes, current_options.get())

@@ -203,7 +203,7 @@ Layout output_of(const OpProblem& problem, const Convolution& conv) {
   return layout;
 }
 
-Tensor convolve(std::string_view name, const std::vector<OpInput>& inputs, const ConvOptions& conv,
+Tensor convolve(std::string_view name, const std::vector<OpInput>& inputs, const ConvParameters& conv,
                 const OpOptions& options) {
   Attributes attributes{{"stride", conv.stride},
                         {"padding", conv.padding},
@@ -261,33 +261,33 @@ void add_conv_ops(Definitions& ops) {
       .emplace("weight_size", std::nullopt);
 }
 
-Tensor conv1d(const Tensor& input, const Tensor& weight, const std::optional<Tensor>& bias, const ConvOptions& conv,
+Tensor conv1d(const Tensor& input, const Tensor& weight, const std::optional<Tensor>& bias, const ConvParameters& conv,
               const OpOptions& options) {
   return convolve("conv1d", {input, weight, bias}, conv, options);
 }
 
-Tensor conv2d(const Tensor& input, const Tensor& weight, const std::optional<Tensor>& bias, const ConvOptions& conv,
+Tensor conv2d(const Tensor& input, const Tensor& weight, const std::optional<Tensor>& bias, const ConvParameters& conv,
               const OpOptions& options) {
   return convolve("conv2d", {input, weight, bias}, conv, options);
 }
 
-Tensor conv3d(const Tensor& input, const Tensor& weight, const std::optional<Tensor>& bias, const ConvOptions& conv,
+Tensor conv3d(const Tensor& input, const Tensor& weight, const std::optional<Tensor>& bias, const ConvParameters& conv,
               const OpOptions& options) {
   return convolve("conv3d", {input, weight, bias}, conv, options);
 }
 
 Tensor conv_transpose1d(const Tensor& input, const Tensor& weight, const std::optional<Tensor>& bias,
-                        const ConvOptions& conv, const OpOptions& options) {
+                        const ConvParameters& conv, const OpOptions& options) {
   return convolve("conv_transpose1d", {input, weight, bias}, conv, options);
 }
 
 Tensor conv_transpose2d(const Tensor& input, const Tensor& weight, const std::optional<Tensor>& bias,
-                        const ConvOptions& conv, const OpOptions& options) {
+                        const ConvParameters& conv, const OpOptions& options) {
   return convolve("conv_transpose2d", {input, weight, bias}, conv, options);
 }
 
 Tensor conv_transpose3d(const Tensor& input, const Tensor& weight, const std::optional<Tensor>& bias,
-                        const ConvOptions& conv, const OpOptions& options) {
+                        const ConvParameters& conv, const OpOptions& options) {
   return convolve("conv_transpose3d", {input, weight, bias}, conv, options);
 }
 

@@ -196,19 +196,19 @@ Tensor matmul(const Tensor& input, const Tensor& other, const OpOptions& options
   return op({input, other}, {}, options)[0];
 }
 
-Tensor addmv(const Tensor& input, const Tensor& mat, const Tensor& vec, const Factors& factors,
+Tensor addmv(const Tensor& input, const Tensor& mat, const Tensor& vec, const AddmmParameters& factors,
              const OpOptions& options) {
   static const Op op = Op::find("addmv");
   return op({input, mat, vec}, {{"alpha", factors.alpha}, {"beta", factors.beta}}, options)[0];
 }
 
-Tensor addmm(const Tensor& input, const Tensor& mat1, const Tensor& mat2, const Factors& factors,
+Tensor addmm(const Tensor& input, const Tensor& mat1, const Tensor& mat2, const AddmmParameters& factors,
              const OpOptions& options) {
   static const Op op = Op::find("addmm");
   return op({input, mat1, mat2}, {{"alpha", factors.alpha}, {"beta", factors.beta}}, options)[0];
 }
 
-Tensor baddbmm(const Tensor& input, const Tensor& batch1, const Tensor& batch2, const Factors& factors,
+Tensor baddbmm(const Tensor& input, const Tensor& batch1, const Tensor& batch2, const AddmmParameters& factors,
                const OpOptions& options) {
   static const Op op = Op::find("baddbmm");
   return op({input, batch1, batch2}, {{"alpha", factors.alpha}, {"beta", factors.beta}}, options)[0];
@@ -219,7 +219,7 @@ Tensor linear(const Tensor& input, const Tensor& weight, const std::optional<Ten
   return op({input, weight, bias}, {}, options)[0];
 }
 
-Tensor gemm(const Tensor& a, const Tensor& b, const GemmOptions& terms, const OpOptions& options) {
+Tensor gemm(const Tensor& a, const Tensor& b, const GemmParameters& terms, const OpOptions& options) {
   static const Op op = Op::find("gemm");
   return op({a, b, terms.c, terms.bias},
             {{"alpha", terms.alpha},

@@ -9,8 +9,8 @@ Attributes softmax_attributes(std::int64_t dim, std::optional<DType> dtype) {
   return attributes;
 }
 
-Tensor running_norm(const Op& op, const Tensor& input, const ChannelNorm& parameters, const char* flag, bool value,
-                    const OpOptions& options) {
+Tensor running_norm(const Op& op, const Tensor& input, const ChannelNormParameters& parameters, const char* flag,
+                    bool value, const OpOptions& options) {
   const auto& [mean, variance, weight, bias, momentum, eps] = parameters;
   const std::vector<Tensor> results =
       op({input, mean, variance, weight, bias}, {{flag, value}, {"momentum", momentum}, {"eps", eps}}, options);
@@ -53,12 +53,13 @@ Tensor group_norm(const Tensor& input, std::int64_t num_groups, const std::optio
   return op({input, weight, bias}, {{"num_groups", num_groups}, {"eps", eps}}, options)[0];
 }
 
-Tensor batch_norm(const Tensor& input, const ChannelNorm& parameters, bool training, const OpOptions& options) {
+Tensor batch_norm(const Tensor& input, const ChannelNormParameters& parameters, bool training,
+                  const OpOptions& options) {
   static const Op op = Op::find("batch_norm");
   return running_norm(op, input, parameters, "training", training, options);
 }
 
-Tensor instance_norm(const Tensor& input, const ChannelNorm& parameters, bool use_input_stats,
+Tensor instance_norm(const Tensor& input, const ChannelNormParameters& parameters, bool use_input_stats,
                      const OpOptions& options) {
   static const Op op = Op::find("instance_norm");
   return running_norm(op, input, parameters, "use_input_stats", use_input_stats, options);

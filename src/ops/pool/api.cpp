@@ -3,7 +3,7 @@
 namespace metalloid::ops {
 namespace {
 
-Attributes attributes_of(const MaxPool& window) {
+Attributes attributes_of(const MaxPoolParameters& window) {
   return {{"kernel_size", window.kernel_size},
           {"stride", window.stride},
           {"padding", window.padding},
@@ -11,7 +11,7 @@ Attributes attributes_of(const MaxPool& window) {
           {"ceil_mode", window.ceil_mode}};
 }
 
-Attributes attributes_of(const AvgPool& window) {
+Attributes attributes_of(const AvgPoolParameters& window) {
   Attributes attributes = {{"kernel_size", window.kernel_size},
                            {"stride", window.stride},
                            {"padding", window.padding},
@@ -27,7 +27,7 @@ Tensor values(std::string_view op, const Tensor& input, const Attributes& attrib
   return Op::find(op)({input}, attributes, options)[0];
 }
 
-Maxima maxima(std::string_view op, const Tensor& input, Attributes attributes, const OpOptions& options) {
+ValuesAndIndices maxima(std::string_view op, const Tensor& input, Attributes attributes, const OpOptions& options) {
   attributes.emplace("return_indices", true);
   const std::vector<Tensor> results = Op::find(op)({input}, attributes, options);
   return {results[0], results[1]};
@@ -35,39 +35,42 @@ Maxima maxima(std::string_view op, const Tensor& input, Attributes attributes, c
 
 }  // namespace
 
-Tensor max_pool1d(const Tensor& input, const MaxPool& window, const OpOptions& options) {
+Tensor max_pool1d(const Tensor& input, const MaxPoolParameters& window, const OpOptions& options) {
   return values("max_pool1d", input, attributes_of(window), options);
 }
 
-Tensor max_pool2d(const Tensor& input, const MaxPool& window, const OpOptions& options) {
+Tensor max_pool2d(const Tensor& input, const MaxPoolParameters& window, const OpOptions& options) {
   return values("max_pool2d", input, attributes_of(window), options);
 }
 
-Tensor max_pool3d(const Tensor& input, const MaxPool& window, const OpOptions& options) {
+Tensor max_pool3d(const Tensor& input, const MaxPoolParameters& window, const OpOptions& options) {
   return values("max_pool3d", input, attributes_of(window), options);
 }
 
-Maxima max_pool1d_with_indices(const Tensor& input, const MaxPool& window, const OpOptions& options) {
+ValuesAndIndices max_pool1d_with_indices(const Tensor& input, const MaxPoolParameters& window,
+                                         const OpOptions& options) {
   return maxima("max_pool1d", input, attributes_of(window), options);
 }
 
-Maxima max_pool2d_with_indices(const Tensor& input, const MaxPool& window, const OpOptions& options) {
+ValuesAndIndices max_pool2d_with_indices(const Tensor& input, const MaxPoolParameters& window,
+                                         const OpOptions& options) {
   return maxima("max_pool2d", input, attributes_of(window), options);
 }
 
-Maxima max_pool3d_with_indices(const Tensor& input, const MaxPool& window, const OpOptions& options) {
+ValuesAndIndices max_pool3d_with_indices(const Tensor& input, const MaxPoolParameters& window,
+                                         const OpOptions& options) {
   return maxima("max_pool3d", input, attributes_of(window), options);
 }
 
-Tensor avg_pool1d(const Tensor& input, const AvgPool& window, const OpOptions& options) {
+Tensor avg_pool1d(const Tensor& input, const AvgPoolParameters& window, const OpOptions& options) {
   return values("avg_pool1d", input, attributes_of(window), options);
 }
 
-Tensor avg_pool2d(const Tensor& input, const AvgPool& window, const OpOptions& options) {
+Tensor avg_pool2d(const Tensor& input, const AvgPoolParameters& window, const OpOptions& options) {
   return values("avg_pool2d", input, attributes_of(window), options);
 }
 
-Tensor avg_pool3d(const Tensor& input, const AvgPool& window, const OpOptions& options) {
+Tensor avg_pool3d(const Tensor& input, const AvgPoolParameters& window, const OpOptions& options) {
   return values("avg_pool3d", input, attributes_of(window), options);
 }
 
@@ -95,15 +98,18 @@ Tensor adaptive_max_pool3d(const Tensor& input, const Shape& output_size, const 
   return values("adaptive_max_pool3d", input, attributes_of(output_size), options);
 }
 
-Maxima adaptive_max_pool1d_with_indices(const Tensor& input, const Shape& output_size, const OpOptions& options) {
+ValuesAndIndices adaptive_max_pool1d_with_indices(const Tensor& input, const Shape& output_size,
+                                                  const OpOptions& options) {
   return maxima("adaptive_max_pool1d", input, attributes_of(output_size), options);
 }
 
-Maxima adaptive_max_pool2d_with_indices(const Tensor& input, const Shape& output_size, const OpOptions& options) {
+ValuesAndIndices adaptive_max_pool2d_with_indices(const Tensor& input, const Shape& output_size,
+                                                  const OpOptions& options) {
   return maxima("adaptive_max_pool2d", input, attributes_of(output_size), options);
 }
 
-Maxima adaptive_max_pool3d_with_indices(const Tensor& input, const Shape& output_size, const OpOptions& options) {
+ValuesAndIndices adaptive_max_pool3d_with_indices(const Tensor& input, const Shape& output_size,
+                                                  const OpOptions& options) {
   return maxima("adaptive_max_pool3d", input, attributes_of(output_size), options);
 }
 
@@ -121,7 +127,7 @@ Tensor roi_pool(const Tensor& input, const Tensor& boxes, const Shape& output_si
                               options)[0];
 }
 
-Tensor roi_align(const Tensor& input, const Tensor& boxes, const RoiAlign& bins, const OpOptions& options) {
+Tensor roi_align(const Tensor& input, const Tensor& boxes, const RoiAlignParameters& bins, const OpOptions& options) {
   const Attributes attributes = {{"output_size", bins.output_size},
                                  {"spatial_scale", bins.spatial_scale},
                                  {"sampling_ratio", bins.sampling_ratio},

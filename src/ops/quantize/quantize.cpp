@@ -213,10 +213,9 @@ Quantized quantize(const Tensor& w, std::int64_t group_size, std::int64_t bits, 
   return {outputs[0], outputs[1], outputs[2]};
 }
 
-Tensor dequantize(const Tensor& w, const Tensor& scales, const Tensor& biases, std::int64_t group_size,
-                  std::int64_t bits, const OpOptions& options) {
+Tensor dequantize(const Quantized& weights, std::int64_t group_size, std::int64_t bits, const OpOptions& options) {
   static const Op op = Op::find("dequantize");
-  return op({w, scales, biases}, {{"group_size", group_size}, {"bits", bits}}, options)[0];
+  return op({weights.words, weights.scales, weights.biases}, {{"group_size", group_size}, {"bits", bits}}, options)[0];
 }
 
 }  // namespace metalloid::ops

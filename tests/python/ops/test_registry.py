@@ -56,11 +56,11 @@ def test_a_plan_describes_its_launch_and_takes_overrides(scale, device):
     layout = ops.Layout((10, 100), "float32")
     plan = ops.plan(scale.__name__, [layout], device=device)
     assert (plan.variant, plan.settings, plan.choices) == ("plain", {"threadgroup": 64}, {"threadgroup": [32, 64, 128]})
-    assert plan.kernels == [("scale", (16, 1, 1), (64, 1, 1))]
+    assert plan.kernels == [ops.PlannedKernel("scale", (16, 1, 1), (64, 1, 1))]
     assert plan.outputs == [ops.Layout((10, 100), metalloid.float32, (100, 1))]
     assert plan.scratch_bytes == 0
     changed = ops.plan(scale.__name__, [layout], device=device, settings={"threadgroup": 128})
-    assert changed.kernels == [("scale", (8, 1, 1), (128, 1, 1))]
+    assert changed.kernels == [ops.PlannedKernel("scale", (8, 1, 1), (128, 1, 1))]
     assert ops.plan(scale.__name__, [ops.Layout((10, 100), "float32", (1, 10))], device=device).scratch_bytes == 4000
 
 
