@@ -89,6 +89,13 @@ void Pool::set_cap(std::size_t bytes) {
   evicted = evict_beyond(bytes);
 }
 
+void Pool::trim() {
+  backend_.release_finished();
+  Blocks evicted;
+  const std::scoped_lock lock(mutex_);
+  evicted = evict_beyond(0);
+}
+
 Pool::Blocks Pool::evict_beyond(std::size_t bytes) {
   Blocks evicted;
   while (usage_.cached > bytes) {

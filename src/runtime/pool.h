@@ -21,6 +21,8 @@ class Pool {
 
   PoolUsage usage();
   void set_cap(std::size_t bytes);
+  /// Frees all that is cached, and leaves the cap as it is.
+  void trim();
 
  private:
   using Blocks = std::list<std::unique_ptr<Block>>;
