@@ -18,6 +18,7 @@ constexpr const char* kReason = "this build of Metalloid is for Metal alone, and
 backends::Discovery backends::cpu::discover() { return {.devices = {}, .missing = {{"cpu", kReason}}}; }
 backends::Discovery backends::cuda::discover() { return {.devices = {}, .missing = {{"cuda", kReason}}}; }
 
+bool backends::cuda::is_hopper(const Device& /*device*/) { return false; }
 TensorMap backends::cuda::box_map(const Buffer& /*memory*/, const Layout& /*layout*/, const Shape& /*box*/) {
   refuse("make a tensor map");
 }

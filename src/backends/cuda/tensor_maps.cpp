@@ -25,12 +25,17 @@ using EncodeTiled = Result(void*, int, std::uint32_t, void*, Sizes, Sizes, Count
 using EncodeIm2col = Result(void*, int, std::uint32_t, void*, Sizes, Sizes, const int*, const int*, std::uint32_t,
                             std::uint32_t, Counts, int, int, int, int);
 
-/// These came with CUDA 12, and the rest of the back end runs on 11.
-template <typename Function>
-Function* driver_function(const char* name) {
-  void* function = dlsym(dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD), name);
-  if (function == nullptr) throw DeviceError("tensor maps need the driver of CUDA 12 or later");
-  return reinterpret_cast<Function*>(function);
+/// These came with CUDA 12, and the rest of the back end runs on 11. There they are null.
+struct Encoders {
+  EncodeTiled* tiled;
+  EncodeIm2col* im2col;
+};
+
+const Encoders& encoders() {
+  static void* const driver = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD);
+  static const Encoders found{reinterpret_cast<EncodeTiled*>(dlsym(driver, "cuTensorMapEncodeTiled")),
+                              reinterpret_cast<EncodeIm2col*>(dlsym(driver, "cuTensorMapEncodeIm2col"))};
+  return found;
 }
 
 /// The driver lists the last axis first, and leaves out its stride.
@@ -43,7 +48,10 @@ struct Array {
 template <typename Encode>
 TensorMap encode(const Buffer& memory, const Layout& layout, const Encode& call) {
   const Device device = memory.device();
-  if (!is_hopper(device)) throw ArgumentError(fmt::format("tensor_map: {} is not a Hopper GPU", device.info().id));
+  if (!is_hopper(device)) {
+    throw ArgumentError(
+        fmt::format("tensor_map: {} is not a Hopper GPU with the driver of CUDA 12 or later", device.info().id));
+  }
   const std::size_t rank = layout.shape.size();
   // Only the size of an element matters. The driver's numbers are for uint8, uint16, uint32 and uint64.
   Array array{std::array{0, 1, 2, 4}.at(std::countr_zero(size_of(layout.dtype)))};
@@ -75,32 +83,35 @@ TensorMap encode(const Buffer& memory, const Layout& layout, const Encode& call)
 
 }  // namespace
 
+bool is_hopper(const Device& device) {
+  return device.info().architecture == "sm_90" && encoders().tiled != nullptr && encoders().im2col != nullptr;
+}
+
 TensorMap box_map(const Buffer& memory, const Layout& layout, const Shape& box) {
   if (box.size() != layout.shape.size()) {
     throw ArgumentError(
         fmt::format("tensor_map: expected a box of {} axes, but got {}", layout.shape.size(), box.size()));
   }
   return encode(memory, layout, [&](void* map, const Array& array) {
-    static auto* const function = driver_function<EncodeTiled>("cuTensorMapEncodeTiled");
     const std::array<std::uint32_t, kRank> steps = {1, 1, 1, 1};
     std::array<std::uint32_t, kRank> sides = steps;
     std::transform(box.rbegin(), box.rend(), sides.begin(),
                    [](auto side) { return std::clamp<std::int64_t>(side, 0, 257); });
     const int swizzle = sides[0] * size_of(layout.dtype) == 128 ? kSwizzle128 : kNone;
-    return function(map, array.type, kRank, memory.address(), array.extents.data(), array.strides.data(), sides.data(),
-                    steps.data(), kNone, swizzle, kFetch256IntoL2, kNone);
+    return encoders().tiled(map, array.type, kRank, memory.address(), array.extents.data(), array.strides.data(),
+                            sides.data(), steps.data(), kNone, swizzle, kFetch256IntoL2, kNone);
   });
 }
 
 TensorMap window_map(const Buffer& memory, const Layout& layout, const Windows& windows) {
   return encode(memory, layout, [&](void* map, const Array& array) {
-    static auto* const function = driver_function<EncodeIm2col>("cuTensorMapEncodeIm2col");
     const std::array lower = {windows.first[1], windows.first[0]};
     const std::array upper = {windows.past_end[1], windows.past_end[0]};
     const std::array<std::uint32_t, kRank> steps = {1, static_cast<std::uint32_t>(windows.stride[1]),
                                                     static_cast<std::uint32_t>(windows.stride[0]), 1};
-    return function(map, array.type, kRank, memory.address(), array.extents.data(), array.strides.data(), lower.data(),
-                    upper.data(), 64, 64, steps.data(), kNone, kSwizzle128, kFetch256IntoL2, kNone);
+    return encoders().im2col(map, array.type, kRank, memory.address(), array.extents.data(), array.strides.data(),
+                             lower.data(), upper.data(), 64, 64, steps.data(), kNone, kSwizzle128, kFetch256IntoL2,
+                             kNone);
   });
 }
 

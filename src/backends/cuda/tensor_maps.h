@@ -5,8 +5,9 @@
 
 namespace metalloid::backends::cuda {
 
-/// Whether the device has the instructions of msl/metalloid/hopper.h, which later GPUs dropped.
-inline bool is_hopper(const Device& device) { return device.info().architecture == "sm_90"; }
+/// Whether the device has the instructions of msl/metalloid/hopper.h, which later GPUs dropped, and a driver that takes
+/// them.
+bool is_hopper(const Device& device);
 
 /// `memory` starts at the first element. The stride of an axis of extent 1 does not matter.
 TensorMap box_map(const Buffer& memory, const Layout& layout, const Shape& box);

@@ -2,6 +2,9 @@
 #include "runtime/cuda_double/driver.h"
 #include "runtime/kernels.h"
 
+#include <metalloid/op.hpp>
+#include <metalloid/tensor_map.hpp>
+
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -68,6 +71,15 @@ TEST_F(Cuda, GpusComeFirstAndAnOldOneIsRefused) {
   EXPECT_EQ(Device::best().info().name, "Double 0");
   EXPECT_ERROR(DeviceError, Device::open("cuda:2"), "Double 2 is sm_70", "sm_75");
   EXPECT_ERROR(ArgumentError, Device::open("cuda:3"), "'cuda:0', 'cuda:1'");
+}
+
+// The double has only what CUDA 11 has.
+TEST_F(Cuda, HopperWithAnOldDriverGetsThePortableVariants) {
+  const Layout matrix{{1024, 1024}, DType::float16};
+  EXPECT_EQ(Op::find("matmul").plan(gpu(), {matrix, matrix}).variant(), "simdgroup_matrix");
+  const Layout heads{{1, 4, 256, 64}, DType::float16};
+  EXPECT_EQ(Op::find("scaled_dot_product_attention").plan(gpu(), {heads, heads, heads}).variant(), "flash");
+  EXPECT_ERROR(ArgumentError, tensor_map(Tensor::empty({8, 8}, DType::float16, gpu()), {8, 8}), "CUDA 12");
 }
 
 TEST_F(Cuda, ADriverThatDoesNotStartLeavesTheCpu) {
