@@ -4,10 +4,6 @@
 
 namespace metalloid::autograd {
 
-DType accumulator_of(DType dtype) {
-  return dtype == DType::float16 || dtype == DType::bfloat16 ? DType::float32 : dtype;
-}
-
 std::vector<Tensor> Arithmetic::call_all(std::string_view op, const std::vector<OpInput>& inputs,
                                          const Attributes& attributes) const {
   return Op::find(op)(inputs, attributes, options_);

@@ -1,6 +1,8 @@
 // The ops in which backward passes are written.
 #pragma once
 
+#include "ops/elementwise/functions.h"
+
 #include <metalloid/op.hpp>
 
 #include <string_view>
@@ -8,9 +10,6 @@
 namespace metalloid::autograd {
 
 using Axes = std::vector<std::int64_t>;
-
-/// float32 for a half type, and else the type itself.
-DType accumulator_of(DType dtype);
 
 /// Calls ops with the options that a backward pass inherits: the stream, and `software_float64`.
 class Arithmetic {
@@ -44,7 +43,7 @@ class Arithmetic {
   Tensor sum_to(const Tensor& x, const Shape& shape) const;
 
   /// A half type as float32, so that what is computed from it is rounded only at the end.
-  Tensor wide(const Tensor& x) const { return cast(x, accumulator_of(x.dtype())); }
+  Tensor wide(const Tensor& x) const { return cast(x, ops::working_type(x.dtype())); }
   /// It also comes to this device.
   Tensor cast(const Tensor& x, DType dtype) const { return x.astype(dtype, options_.stream); }
   Tensor full(Shape shape, Scalar value, DType dtype) const;

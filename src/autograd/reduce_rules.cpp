@@ -50,7 +50,7 @@ void product(Step& step) {
   const Reduced reduced(step);
   step.give(0, [&] {
     if (reduced.axes().empty()) return step.gradient();
-    const Tensor x = step.cast(step.input(0), accumulator_of(step.gradient().dtype()));
+    const Tensor x = step.cast(step.input(0), ops::working_type(step.gradient().dtype()));
     const Tensor is_zero = step.call("eq", {x, 0.0});
     const Tensor of_the_rest =
         step.call("prod", {step.where(is_zero, 1.0, x)}, {{"dim", reduced.axes()}, {"keepdim", true}});
@@ -133,7 +133,7 @@ void norm(Step& step) {
 void cumulative_sum(Step& step) {
   step.give(0, [&] {
     if (step.shape(0).empty()) return step.gradient();
-    const DType dtype = accumulator_of(step.gradient().dtype());
+    const DType dtype = ops::working_type(step.gradient().dtype());
     return step.call("cumsum", {step.gradient().flip(step.axis())}, {{"dim", step.axis()}, {"dtype", dtype}})
         .flip(step.axis());
   });

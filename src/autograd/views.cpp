@@ -25,7 +25,7 @@ Tensor spread(const Arithmetic& arithmetic, const Tensor& gradient, Region regio
     if (region.layout.strides[axis] == 0) region.layout.shape[axis] = 1;
   }
   const Tensor values = arithmetic.sum_to(gradient, region.layout.shape);
-  Tensor flat = arithmetic.zeros({end - begin}, accumulator_of(values.dtype()));
+  Tensor flat = arithmetic.zeros({end - begin}, ops::working_type(values.dtype()));
   if (!region.overlaps_itself()) {
     part_of(flat, begin, region).copy_from(values);
     return flat;

@@ -158,16 +158,13 @@ void add_matmul_ops(Definitions& ops) {
        gemm_attributes},
   };
   for (const Form& form : forms) {
-    ops.push_back(
-        {.name = form.name,
-         .inputs = form.inputs,
-         .attributes = form.attributes,
-         .infer = [form](const OpProblem& problem) { return std::vector{infer(form, problem)}; },
-         .variants = product_variants([form](const OpProblem& problem) { return read_call(form, problem); })});
-    // Its result is one element, so it has no columns.
-    if (ops.back().name == "dot") {
-      std::erase_if(ops.back().variants, [](const OpVariant& variant) { return variant.name == "matvec_columns"; });
-    }
+    const ProductReader read = [form](const OpProblem& problem) { return read_call(form, problem); };
+    const bool takes_matrices = form.a.most > 1 || form.b.most > 1;
+    ops.push_back({.name = form.name,
+                   .inputs = form.inputs,
+                   .attributes = form.attributes,
+                   .infer = [form](const OpProblem& problem) { return std::vector{infer(form, problem)}; },
+                   .variants = product_variants(read, takes_matrices)});
   }
 }
 

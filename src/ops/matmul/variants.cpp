@@ -163,6 +163,15 @@ bool always(const OpProblem& /*problem*/, const Product& /*product*/) { return t
 
 bool has_vector(const OpProblem& /*problem*/, const Product& product) { return product.m == 1 || product.n == 1; }
 
+bool has_vector_and_columns(const OpProblem& problem, const Product& product) {
+  return has_vector(problem, product) && has_dense_columns(product);
+}
+
+/// `matvec_columns` gives each product of a batch a whole threadgroup.
+bool fills_columns(const OpProblem& /*problem*/, const Product& product) {
+  return product.batch.empty() || product.m * product.n >= 32 || product.k >= 256;
+}
+
 /// Otherwise most of each tile would be padding.
 bool fills_tiles(const OpProblem& /*problem*/, const Product& product) {
   return product.m * product.n >= 256 || product.k >= 512;
@@ -170,7 +179,7 @@ bool fills_tiles(const OpProblem& /*problem*/, const Product& product) {
 
 }  // namespace
 
-std::vector<OpVariant> product_variants(const ProductReader& read) {
+std::vector<OpVariant> product_variants(const ProductReader& read, bool takes_matrices) {
   const auto variant = [&read](const char* name, const std::function<void(Planner&, const BoundProduct&)>& launch,
                                Test supports, Test suits) {
     const auto asking = [&read](Test test) {
@@ -184,16 +193,7 @@ std::vector<OpVariant> product_variants(const ProductReader& read) {
     };
     return OpVariant{name, plan, asking(supports), asking(suits)};
   };
-  return {
-      variant(
-          "matvec_columns", launch_matvec_columns,
-          [](const OpProblem& problem, const Product& product) {
-            return has_vector(problem, product) && has_dense_columns(product);
-          },
-          // It gives each product of a batch a whole threadgroup.
-          [](const OpProblem& /*problem*/, const Product& product) {
-            return product.batch.empty() || product.m * product.n >= 32 || product.k >= 256;
-          }),
+  std::vector<OpVariant> variants{
       variant("matvec_rows", launch_matvec_rows, has_vector, always),
       variant("hopper", launch_hopper, supports_hopper, fills_tiles),
       variant("packed", launch_packed, supports_packing, is_worth_packing),
@@ -214,6 +214,11 @@ std::vector<OpVariant> product_variants(const ProductReader& read) {
           fills_tiles),
       variant("basic", launch_basic, always, always),
   };
+  if (takes_matrices) {
+    variants.insert(variants.begin(),
+                    variant("matvec_columns", launch_matvec_columns, has_vector_and_columns, fills_columns));
+  }
+  return variants;
 }
 
 }  // namespace metalloid::ops

@@ -18,8 +18,8 @@ struct ProductCall {
 
 using ProductReader = std::function<ProductCall(const OpProblem&)>;
 
-/// In the order of preference.
-std::vector<OpVariant> product_variants(const ProductReader& read);
+/// In the order of preference. An op that takes only vectors has no columns to work along.
+std::vector<OpVariant> product_variants(const ProductReader& read, bool takes_matrices);
 
 /// For a product with one column, or one row.
 void launch_matvec_rows(Planner& planner, BoundProduct product);
