@@ -1,7 +1,8 @@
 """Tensors from Python's data, and back."""
 
 import sys
-from collections.abc import Iterator, Sequence
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -71,6 +72,18 @@ def zeros(shape: int | Sequence[int], dtype: Any = None, device: Any = None) -> 
     result = empty(shape, dtype, device)
     result[...] = 0
     return result
+
+
+def warn_of_autograd(values: Iterable[Any]) -> None:
+    """An op looks like PyTorch's own, so its caller may expect that a gradient will pass through it."""
+    for value in values:
+        if getattr(value, "requires_grad", False) and (torch := sys.modules.get("torch")) and torch.is_grad_enabled():
+            # From this one place, it shows once in a process.
+            warnings.warn(
+                "a PyTorch tensor requires grad, but PyTorch's autograd does not see Metalloid's ops: "
+                "use metalloid.custom_function, or else torch.no_grad() or detach()",
+                stacklevel=1,
+            )
 
 
 def recover(array: Any, name: str, error: BaseException, may_copy: bool) -> Tensor:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from . import _core
+from ._arrays import warn_of_autograd
 from ._trees import leaves, with_leaves
 
 
@@ -20,6 +21,7 @@ def _with_tensors(argument: Any) -> Any:
     found = leaves(argument)
     if not any(map(_is_foreign, found)):
         return argument
+    warn_of_autograd(found)
     return with_leaves(argument, [_core.from_dlpack(leaf) if _is_foreign(leaf) else leaf for leaf in found])
 
 

@@ -46,6 +46,19 @@ def test_memory_is_shared_both_ways(torch, device, name):
     assert back.data_ptr() == theirs.data_ptr() and torch.equal(back, theirs.T)
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("op", [metalloid.ops.relu, metalloid.ops.flatten, metalloid.fuse(metalloid.ops.relu)])
+def test_an_op_warns_that_autograd_does_not_see_it(torch, op):
+    x = torch.ones(3, requires_grad=True)
+    with pytest.warns(UserWarning, match="autograd does not see"):
+        assert op(x).tolist() == [1, 1, 1]
+    op(x.detach())
+    with torch.no_grad():
+        op(x)
+    metalloid.custom_function(op, lambda x, dy: dy)(x).sum().backward()
+    assert metalloid.grad(lambda x: metalloid.ops.sum(op(x)))(x).tolist() == x.grad.tolist()
+
+
 def test_kernels_take_its_tensors_types_and_devices(torch, device):
     x = torch.randn(5, 7, device=device, dtype=torch.bfloat16, requires_grad=True).T
     y = apply(kernel("x[i] * T(2)"), x, template=[("T", torch.bfloat16)], stream=x.device)

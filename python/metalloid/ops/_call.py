@@ -7,6 +7,7 @@ from contextvars import ContextVar
 from typing import Any
 
 from .. import _core
+from .._arrays import warn_of_autograd
 
 
 @dataclasses.dataclass(frozen=True)
@@ -61,4 +62,6 @@ def options(
 
 def call(op: str, inputs: Sequence[Any], attributes: dict[str, Any] | None = None) -> list[_core.Tensor]:
     """Queues a registered op, and returns its outputs. An input is any array, a number or None."""
-    return _core.call_op(op, inputs, attributes, current_options.get())
+    outputs = _core.call_op(op, inputs, attributes, current_options.get())
+    warn_of_autograd(inputs)
+    return outputs

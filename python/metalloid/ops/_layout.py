@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from .._arrays import warn_of_autograd
 from .._core import Tensor, from_dlpack
 from ._call import call
 
@@ -15,7 +16,10 @@ Integers = int | Sequence[int]
 
 
 def _tensor(array: Any) -> Tensor:
-    return array if isinstance(array, Tensor) else from_dlpack(array)
+    if isinstance(array, Tensor):
+        return array
+    warn_of_autograd([array])
+    return from_dlpack(array)
 
 
 def _integers(values: Any) -> list[int]:
