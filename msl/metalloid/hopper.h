@@ -8,6 +8,14 @@ namespace hopper {
 
 inline uint address_of(const threadgroup void* pointer) { return uint(reinterpret_cast<ulong>(pointer)); }
 
+// Overlap. In a graph, a kernel that calls `wait_for_earlier_kernels` anywhere may start as soon as every threadgroup
+// of the kernel before it has called `let_next_kernel_start` or ended. Elsewhere both do nothing.
+
+inline void let_next_kernel_start() { asm volatile("griddepcontrol.launch_dependents;"); }
+
+// Until this returns, earlier kernels of the graph may still read and write. Every threadgroup must call it.
+inline void wait_for_earlier_kernels() { asm volatile("griddepcontrol.wait;" ::: "memory"); }
+
 // Clusters: neighbouring threadgroups along x that run together, and can reach each other's threadgroup memory.
 
 // A call anywhere in a kernel groups its launches into clusters of this size.

@@ -37,6 +37,8 @@ Driver open_driver() {
   if (const Result result = driver.cuInit(0); result != kSuccess) {
     throw DeviceError("the NVIDIA driver did not start: " + describe(driver, result));
   }
+  driver.cuGraphAddDependencies_v2 =
+      reinterpret_cast<decltype(driver.cuGraphAddDependencies_v2)>(dlsym(library, "cuGraphAddDependencies_v2"));
   return driver;
 }
 

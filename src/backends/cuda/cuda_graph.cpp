@@ -24,6 +24,7 @@ GraphExecHandle Recording::executable() {
 
 bool Recording::update_in_place(std::size_t position, const runtime::PreparedLaunch& launch) {
   if (position >= built_->nodes.size() || built_->nodes[position] == nullptr || !launch.plan) return false;
+  if (plan_of(launch).starts_early != plan_of(*launches_->list[position]).starts_early) return false;
   const Context::Scope scope(context_);
   return context_.driver.cuGraphExecKernelNodeSetParams(built_->executable.get(), built_->nodes[position],
                                                         &plan_of(launch).call) == kSuccess;
@@ -40,10 +41,15 @@ std::unique_ptr<Recording::Built> Recording::build() {
   for (const auto& launch : launches_->list) {
     GraphNodeHandle& node = built->nodes.emplace_back();
     if (!launch->plan) continue;
-    const bool first = last == nullptr;
-    context_.check(
-        driver.cuGraphAddKernelNode(&node, graph, first ? nullptr : &last, first ? 0 : 1, &plan_of(*launch).call),
-        "adding a launch to a graph");
+    const LaunchPlan& plan = plan_of(*launch);
+    const bool overlaps = last != nullptr && plan.starts_early && driver.cuGraphAddDependencies_v2 != nullptr;
+    const bool follows = last != nullptr && !overlaps;
+    context_.check(driver.cuGraphAddKernelNode(&node, graph, follows ? &last : nullptr, follows ? 1 : 0, &plan.call),
+                   "adding a launch to a graph");
+    if (overlaps) {
+      const ProgrammaticEdge edge;
+      context_.check(driver.cuGraphAddDependencies_v2(graph, &last, &node, &edge, 1), "adding a launch to a graph");
+    }
     built->kernels.push_back(launch->record.kernel);
     last = node;
   }

@@ -26,6 +26,7 @@ struct Function {
   std::size_t static_shared_bytes = 0;
   /// What the code needs itself, beside its threadgroup arguments.
   unsigned dynamic_shared_bytes = 0;
+  bool starts_early = false;
 };
 
 class Kernel final : public runtime::Kernel {
@@ -75,6 +76,7 @@ class Kernel final : public runtime::Kernel {
     function.max_threads = attribute(kFunctionMaxThreads);
     function.static_shared_bytes = attribute(kFunctionStaticSharedBytes);
     function.dynamic_shared_bytes = static_cast<unsigned>(code.scratch_bytes);
+    function.starts_early = code.bytes.find("griddepcontrol.wait;") != std::string::npos;
     return function;
   }
 
@@ -106,6 +108,7 @@ class Plan final : public LaunchPlan {
       shared_limit_ = kDefaultSharedLimit - function_->static_shared_bytes;
     }
     call.function = function_->handle;
+    starts_early = function_->starts_early;
     call.shared_bytes =
         round_up(launch.threadgroup_bytes + function_->dynamic_shared_bytes, compiler::kSharedLineBytes);
     if (call.block_x > function_->max_threads) {

@@ -12,6 +12,8 @@ namespace metalloid::backends::cuda {
 /// A launch as the driver takes it.
 struct LaunchPlan : runtime::Plan {
   KernelParameters call;
+  /// Whether the kernel itself waits for those before it, so that it may start early.
+  bool starts_early = false;
   /// The buffers that hold the by-value bytes for which the parameter space had no room.
   std::vector<Buffer> spilled;
 };

@@ -2,6 +2,7 @@
 // toolkit and one binary starts without a GPU.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 
@@ -49,6 +50,14 @@ struct KernelParameters {
   unsigned shared_bytes = 0;
   void** parameters = nullptr;
   void** extra = nullptr;
+};
+
+/// CUgraphEdgeData, for an edge whose second kernel may start when the first allows it.
+struct ProgrammaticEdge {
+  unsigned char from_port = 1;
+  unsigned char to_port = 0;
+  unsigned char type = 1;
+  std::array<unsigned char, 5> reserved = {};
 };
 
 // Each function's symbol and parameters. All are in drivers from CUDA 11.4 on.
@@ -104,6 +113,9 @@ struct Driver {
 #define METALLOID_DECLARE(name, ...) Result (*name)(__VA_ARGS__) = nullptr;
   METALLOID_CUDA_FUNCTIONS(METALLOID_DECLARE)
 #undef METALLOID_DECLARE
+  /// Null before CUDA 12.3.
+  Result (*cuGraphAddDependencies_v2)(GraphHandle, const GraphNodeHandle*, const GraphNodeHandle*,
+                                      const ProgrammaticEdge*, std::size_t) = nullptr;
 };
 
 }  // namespace metalloid::backends::cuda

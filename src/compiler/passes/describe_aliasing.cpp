@@ -9,6 +9,7 @@
 #include <metalloid/reflection.hpp>
 
 #include <llvm/Analysis/ValueTracking.h>
+#include <llvm/IR/InlineAsm.h>
 #include <llvm/IR/IntrinsicInst.h>
 
 using namespace llvm;
@@ -39,11 +40,20 @@ bool may_be_written(const Value* argument) {
   return false;
 }
 
+/// Such a kernel can start while another still writes its inputs.
+bool waits_for_earlier_kernels(const Function& kernel) {
+  return any_of(instructions(kernel), [](const Instruction& instruction) {
+    const auto* call = dyn_cast<CallInst>(&instruction);
+    const auto* assembly = call ? dyn_cast<InlineAsm>(call->getCalledOperand()) : nullptr;
+    return assembly && StringRef(assembly->getAsmString()).contains("griddepcontrol.wait");
+  });
+}
+
 }  // namespace
 
 void describe_aliasing(Function& kernel, const KernelInfo& info, ArrayRef<Value*> arguments, const Variant& variant) {
   SmallPtrSet<const Value*, 8> inputs;
-  if (variant.disjoint_inputs) {
+  if (variant.disjoint_inputs && !waits_for_earlier_kernels(kernel)) {
     for (const auto& [argument, value] : zip_equal(info.arguments, arguments)) {
       if (!argument.writable && argument.space != AddressSpace::threadgroup) inputs.insert(value);
     }
