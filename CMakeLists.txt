@@ -91,7 +91,7 @@ if(METALLOID_WITH_LLVM)
   metalloid_precompile(metalloid llvm ${compiler_sources})
 endif()
 # These layers plan work for the devices. Plans are cached, so their speed matters little.
-file(GLOB planning_sources src/ops/*/*.cpp src/autograd/*.cpp src/c/*.cpp src/fusion/*.cpp src/tune/*.cpp)
+file(GLOB planning_sources src/ops/*/*.cpp src/autograd/*.cpp src/c/*.cpp src/fusion/*.cpp src/tune/*.cpp src/llm/*.cpp)
 list(FILTER planning_sources EXCLUDE REGEX "/src/tune/host_arrays")  # It reads every element of every result.
 set_source_files_properties(${planning_sources} PROPERTIES COMPILE_OPTIONS "${quick_to_build}")
 list(REMOVE_ITEM library_sources ${planning_sources})

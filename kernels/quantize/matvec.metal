@@ -4,6 +4,7 @@
 //   T, BITS, GROUP  as in grouped.metal
 //   WORDS           of a row, that a thread takes in one step
 #include "../ops/common.h"
+#include "../ops/lane_sums.h"
 
 #ifndef T
 #define T half
@@ -13,7 +14,8 @@
 #define WORDS 4
 #endif
 
-constant constexpr int kLevelsInWord = 32 / BITS;
+#include "levels.h"
+
 constant constexpr int kLevels = WORDS * kLevelsInWord;
 constant constexpr int kWidth = 16 / sizeof(T) < kLevels ? 16 / sizeof(T) : kLevels;
 
@@ -35,24 +37,6 @@ struct Batch {
   T biases[ROWS];
   Pack<T, kWidth> x[kLevels / kWidth];
 };
-
-// A level is neither shifted to the low end nor, on a GPU, converted. It is masked where it lies, and put under an
-// exponent. That makes a *term*, level / unit_of(i) plus an offset, and the sums make up for both.
-//
-// An offset of 1 costs a sum 8 of its 24 bits, which only a 16-bit result can spare. Otherwise each term loses its own.
-constant constexpr bool kKeepsOffset = BITS == 4 && sizeof(T) == 2 && !ON_CPU;
-
-
-constexpr float unit_of(int i) { return kKeepsOffset ? (i % 2 == 0 ? 256 : 16) : 1.0F / (1 << (i * BITS % 16)); }
-
-inline float term_of(uint word, int i, float one) {
-  if (kKeepsOffset) {
-    const uint byte_at_top = i < 4 ? word << (15 - i / 2 * 8) : word >> (i / 2 * 8 - 15);
-    return as_type<float>((byte_at_top & (0xF << (15 + i % 2 * 4))) | as_type<uint>(one));
-  }
-  const uint bits = (word >> (i * BITS / 16 * 16)) & (((1U << BITS) - 1) << (i * BITS % 16));
-  return ON_CPU ? float(int(bits)) : as_type<float>(bits | as_type<uint>(one * 0x1p23F)) - 0x1p23F;
-}
 
 kernel void quantized_matvec(constant Shape& shape, const device Pack<T, kWidth>* vectors,
                              const device Pack<uint, WORDS>* words, const device T* scales, const device T* biases,
@@ -108,20 +92,7 @@ kernel void quantized_matvec(constant Shape& shape, const device Pack<T, kWidth>
     }
   }
 
-  // Each exchange halves a lane's rows, which takes far fewer than a sum over the lanes for each row.
-  uint row = 0;
-#pragma unroll
-  for (int kept = ROWS / 2, distance = 16; distance > 0; kept /= 2, distance /= 2) {
-    const bool is_upper = (local & distance) != 0;
-    if (is_upper) row += kept;
-    if (kept == 0) sums[0] += simd_shuffle_xor(sums[0], distance);
-#pragma unroll
-    for (int r = 0; r < ROWS / 2; ++r) {
-      if (r >= kept) continue;
-      const float given = is_upper ? sums[r] : sums[r + kept];
-      sums[r] = (is_upper ? sums[r + kept] : sums[r]) + simd_shuffle_xor(given, distance);
-    }
-  }
+  const uint row = sum_each_over_lanes(sums, local);
   if (local % (32 / ROWS) == 0) partials[local / 32][row] = sums[0];
   threadgroup_barrier(mem_flags::mem_threadgroup);
   if (Index(local) > last_row) return;

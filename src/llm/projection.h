@@ -4,6 +4,8 @@
 #include "llm/encoder.h"
 #include "llm/weights.h"
 
+#include <numeric>
+
 namespace metalloid::llm {
 
 /// output = finish(matrix * norm(input) + bias), for each row of the input.
@@ -23,6 +25,21 @@ struct Projection {
 };
 
 void project(Encoder& encoder, const Projection& projection);
+
+/// The type that `project` handles best, for that many vectors between two products.
+DType best_vector_type(const Encoder& encoder, const Matrix& matrix, std::int64_t vectors);
+
+/// The RMS norm of each row of `input`, written or added to `output`.
+void rms_norm(Encoder& encoder, const Tensor& input, const Tensor& weights, float epsilon, const Tensor& output,
+              bool accumulates);
+
+/// The model's type.
+inline DType real_type(const Matrix& matrix) { return matrix.scales.value_or(matrix.values).dtype(); }
+
+/// The most elements, up to 16 bytes of them, that can move as one along rows of that length.
+inline std::int64_t pack_width(std::int64_t length, DType dtype) {
+  return std::gcd(length, static_cast<std::int64_t>(16 / size_of(dtype)));
+}
 
 /// Writes `scale` times the row of each token to `output`: float32 of shape (count, columns). The tokens are int32,
 /// `token_stride` apart, and in range.

@@ -3,6 +3,7 @@
 #include "ops/key.h"
 #include "runtime/digest.h"
 #include "runtime/state.h"
+#include "tensor/builtin_kernels.h"
 
 #include <unordered_map>
 
@@ -22,6 +23,15 @@ std::string key_of(const Device& device, const KernelStep& step) {
 }
 
 }  // namespace
+
+Source builtin_source(std::string_view file) {
+  static auto* const mutex = new std::mutex;
+  static auto* const texts = new std::map<std::string, std::string, std::less<>>;
+  const std::scoped_lock lock(*mutex);
+  auto found = texts->find(file);
+  if (found == texts->end()) found = texts->emplace(file, tensor::builtin_text({&file, 1})).first;
+  return {found->second, file};
+}
 
 SharedKernel::SharedKernel(Device device, KernelStep& step)
     : device_(std::move(device)),

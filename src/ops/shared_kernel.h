@@ -7,6 +7,9 @@
 
 namespace metalloid::ops {
 
+/// A file of kernels/, with what it includes.
+Source builtin_source(std::string_view file);
+
 /// A kernel that any number of plans use. It is compiled for the first that runs, and kept for good.
 class SharedKernel {
  public:

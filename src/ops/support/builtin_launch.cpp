@@ -2,7 +2,6 @@
 
 #include "ops/plan.h"
 #include "ops/support/checks.h"
-#include "tensor/builtin_kernels.h"
 
 #include <algorithm>
 #include <bit>
@@ -14,15 +13,6 @@ namespace {
 constexpr std::int64_t kMaxNarrowIndex = std::int64_t{1} << 30;
 // As in `flat_group`.
 constexpr std::int64_t kGroupsInARow = std::int64_t{1} << 21;
-
-const std::string& text_of(std::string_view file) {
-  static auto* const mutex = new std::mutex;
-  static auto* const texts = new std::map<std::string, std::string, std::less<>>;
-  const std::scoped_lock lock(*mutex);
-  const auto found = texts->find(file);
-  if (found != texts->end()) return found->second;
-  return texts->emplace(file, tensor::builtin_text({&file, 1})).first->second;
-}
 
 }  // namespace
 
@@ -63,7 +53,7 @@ void launch(Planner& planner, BuiltinLaunch kernel) {
   // A small grid never overshoots, so the setting that stands in for a large one adds groups: two, to suit clusters.
   const std::int64_t groups = kernel.groups + (state.forces_wide ? 2 : 0);
   const std::int64_t row = is_wide ? std::min(groups, kGroupsInARow) : groups;
-  state.launch({.source = {text_of(kernel.file), kernel.file},
+  state.launch({.source = builtin_source(kernel.file),
                 .kernel = std::string(kernel.kernel),
                 .arguments = std::move(kernel.arguments),
                 .groups = {static_cast<std::uint32_t>(row), static_cast<std::uint32_t>(ceil_div(groups, row))},
