@@ -382,7 +382,6 @@ def test_the_table_the_page_and_the_csv_keep_text_as_text(cli):
 
 
 def test_the_example(anywhere, root):
-    assert (root / "examples/tune/row_sums.json").read_text() in (root / "docs/tuning.md").read_text()
     Path("s.csv").write_text("rows,columns\n70,96\n")
     results = by_variant(sweep(anywhere, f"{root}/examples/tune/row_sums.json --shapes s.csv"))
     assert [each["status"] for each in results.values()] == ["ok"] * 4

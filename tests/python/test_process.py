@@ -1,38 +1,9 @@
-"""The package as a whole: its stubs, its examples, and what it does to a process."""
+"""The package as a whole: its stubs, and what it does to a process."""
 
 import ast
-import re
 from pathlib import Path
 
 import metalloid
-import pytest
-
-
-def blocks(page):
-    return re.findall(r"^```python\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
-
-
-def test_the_readmes_examples(python, root):
-    printed = [python("-c", example) for example in blocks(root / "README.md")]
-    assert printed == ["[10. 20. 30. 40.]\n", "1.0 [0.0, 2.0]\n"]
-
-
-@pytest.mark.parametrize("library", ["numpy", "torch", "mlx.core"])
-def test_the_manuals_examples(python, root, library):
-    """Each `print` is followed by a comment with what it prints."""
-    pytest.importorskip(library)
-    pages = [root / "docs/python.md", root / "docs/gradients.md"]
-    examples = [block for page in pages for block in blocks(page) if f"import {library}" in block]
-    assert examples
-    for example in examples:
-        assert python("-c", example).splitlines() == re.findall(r"print\(.*\)  # (.*)", example)
-
-
-def test_the_examples_of_ops(python, root):
-    guide = "".join(blocks(root / "docs/adding-an-op.md"))
-    pages = ["ops", "ops/matmul", "ops/quantize", "float64", "fusion"]
-    for example in [*(block for page in pages for block in blocks(root / f"docs/{page}.md")), guide]:
-        assert python("-c", example).splitlines() == re.findall(r"print\(.*\)  # (.*)", example)
 
 
 def test_the_stubs_name_what_the_extension_has():

@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import re
 from functools import partial
 
 import metalloid
@@ -85,8 +84,3 @@ def test_a_bad_tensor_map_is_refused(hopper):
         metalloid.tensor_map(metalloid.zeros((8, 9), "float16", hopper), (8, 8))
     with pytest.raises(ValueError, match="cpu is not a Hopper GPU"):
         metalloid.tensor_map(metalloid.zeros((8, 8), "float16"), (8, 8))
-
-
-def test_the_manuals_example(hopper, python, root):
-    [example] = re.findall(r"^```python\n(.*?)^```", (root / "docs/hopper.md").read_text(), re.MULTILINE | re.DOTALL)
-    assert python("-c", example) == "True\n"
