@@ -28,13 +28,17 @@ std::int64_t detail::CacheState::keep_start_of(const ModelState& model, std::siz
 void detail::CacheState::reserve(const ModelState& model, std::int64_t needed, std::int64_t most) {
   // A large `max_tokens` often stands for "no limit", so only this much of it is provided for at once.
   constexpr std::int64_t kMostAhead = 2048;
+  // The pool would keep each outgrown block, and nothing would ask for its size again.
+  constexpr std::size_t kWorthFreeing = std::size_t{8} << 20;
   const std::int64_t capacity = memory ? memory->capacity() : 0;
   if (needed <= capacity) return;
   const std::int64_t wanted = std::max(std::min(most, needed + kMostAhead), capacity + (capacity / 2));
   llm::KeyValues grown(model, stream.value(), std::ssize(rows), std::min(wanted, model.config.context),
                        memory ? &*memory : nullptr);
   memory = std::move(grown);
-  bytes = memory->bytes();
+  if (bytes.exchange(memory->bytes()) < kWorthFreeing) return;
+  stream->synchronize();
+  Access::state(model.device)->pool.trim();
 }
 
 llm::Cache::Cache() : state_(std::make_shared<detail::CacheState>()) {}

@@ -29,7 +29,7 @@ void Encoder::launch(KernelLaunch kernel) {
                   .arguments = {},
                   .groups = {},
                   .threadgroup = {},
-                  .options = {.dialect = overlaps ? Dialect::native : Dialect::portable}};
+                  .options = {.dialect = overlaps || !for_gpu_ ? Dialect::native : Dialect::portable}};
   for (auto& [name, macro] : kernel.macros) step.options.defines.emplace(name, std::move(macro.text));
 
   Launch launch(ops::SharedKernel::of(device(), step).pipeline());
