@@ -240,9 +240,9 @@ class Loader {
       part(matrix.scales).copy_from(quantized.scales);
       part(matrix.offsets).copy_from(quantized.biases);
     } else if (matrix.bits == 0) {
-      values.copy_from(ops::dequantize(fetch(*module.values, band), fetch_real(*module.scales, band),
-                                       fetch_real(*module.offsets, band), module.format.group_size,
-                                       module.format.bits));
+      values.copy_from(ops::dequantize(
+          {fetch(*module.values, band), fetch_real(*module.scales, band), fetch_real(*module.offsets, band)},
+          module.format.group_size, module.format.bits));
     } else {
       copy_levels(values, module, band, matrix.bits);
       copy_groups(part(matrix.scales), *module.scales, band);
