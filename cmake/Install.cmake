@@ -48,6 +48,8 @@ if(TARGET metalloid_cli)
   install(FILES README.md TYPE DOC)
 endif()
 
+include(cmake/Notices.cmake)
+
 set(package_dir "${CMAKE_INSTALL_LIBDIR}/cmake/metalloid")
 install(EXPORT metalloid NAMESPACE metalloid:: FILE metalloid-config.cmake DESTINATION "${package_dir}")
 write_basic_package_version_file(metalloid-config-version.cmake COMPATIBILITY AnyNewerVersion)

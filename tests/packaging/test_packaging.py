@@ -79,6 +79,8 @@ def test_the_archive_is_small_and_runs_on_its_own(root, tmp_path):
     assert archive.stat().st_size < 30_000_000
     shell("cmake", "-E", "tar", "xf", archive, cwd=tmp_path)
     [prefix] = tmp_path.iterdir()
+    noticed = {file.parent.name for file in prefix.glob("share/licenses/metalloid/*/*")}
+    assert noticed >= {"llvm", "clang", "fmt", "nlohmann-json", "cli11", "xxhash", "zstd"}
 
     # Nothing to find by PATH, and the loader tells of every library that is opened.
     environment = {"PATH": "", "METALLOID_CACHE_MIB": "0", "LD_DEBUG": "libs", "LD_DEBUG_OUTPUT": str(tmp_path / "ld")}

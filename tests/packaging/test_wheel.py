@@ -3,6 +3,7 @@
 import os
 import re
 import subprocess
+import zipfile
 
 import pytest
 
@@ -38,6 +39,9 @@ def test_the_wheel(root, tmp_path):
     output_of("make", "wheel", cwd=root)
     wheel = max((root / "build").glob("metalloid-*.whl"), key=os.path.getmtime)
     assert wheel.stat().st_size < 40_000_000
+    with zipfile.ZipFile(wheel) as archive:
+        noticed = re.findall(r"\.dist-info/licenses/([\w-]+)/", "\n".join(archive.namelist()))
+    assert set(noticed) >= {"llvm", "clang", "fmt", "nlohmann-json", "cli11", "xxhash", "zstd", "nanobind", "robin_map"}
     install_and_use(root, tmp_path, wheel)
 
 
