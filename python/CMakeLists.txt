@@ -12,6 +12,7 @@ set_target_properties(metalloid_python PROPERTIES OUTPUT_NAME _core LIBRARY_OUTP
 
 # With these links, build/python is a folder for PYTHONPATH.
 file(GLOB_RECURSE modules CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" metalloid/*.py metalloid/*.pyi)
+list(APPEND modules metalloid_command.py)
 foreach(module IN LISTS modules)
   get_filename_component(folder "${module}" DIRECTORY)
   file(MAKE_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}/${folder}")

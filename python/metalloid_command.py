@@ -8,6 +8,11 @@ from typing import NoReturn
 
 
 def main() -> NoReturn:
+    # These two work on text, which is the package's part. The other verbs are the program's.
+    if sys.argv[1:2] in (["generate"], ["chat"]):
+        from metalloid.llm._commands import run
+
+        sys.exit(run(sys.argv[1:]))
     package = importlib.util.find_spec("metalloid")
     assert package is not None and package.origin is not None
     program = os.path.join(os.path.dirname(package.origin), "bin", "metalloid")

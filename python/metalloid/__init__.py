@@ -1,6 +1,6 @@
 """Write a Metal kernel once; run and check it on an Apple GPU, an NVIDIA GPU or a CPU."""
 
-from . import mlx, ops
+from . import llm, mlx, ops
 from ._arrays import full, tensor, zeros
 from ._check import check
 from ._core import (
@@ -93,6 +93,7 @@ __all__ = [
     "int16",
     "int32",
     "int64",
+    "llm",
     "load",
     "load_safetensors",
     "metal_kernel",

@@ -23,6 +23,7 @@ void bind_profiler(nb::module_& module);
 void bind_gradients(nb::module_& module);
 void bind_fusion(nb::module_& module);
 void bind_tuning(nb::module_& module);
+void bind_llm(nb::module_& module);
 
 /// An attribute of one of the package's own modules, such as "_arrays". It is never released.
 nb::handle from_package(const char* module, const char* name);

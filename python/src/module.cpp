@@ -39,4 +39,5 @@ NB_MODULE(_core, module) {
   bind_op_definitions(module);
   bind_profiler(module);
   bind_gradients(module);
+  bind_llm(module);
 }

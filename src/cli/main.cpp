@@ -152,6 +152,11 @@ int dispatch(int argc, char** argv) {
   selftest->add_option("--device", selftest_flags.device, "cpu, cuda[:N] or metal[:N] (default: all)")
       ->type_name("DEVICE");
 
+  // The Python package's `metalloid` command runs these two itself, and passes the other verbs to this program.
+  CLI::App* generate = app.add_subcommand("generate", "Answer a prompt with a language model (in the Python package)");
+  CLI::App* chat = app.add_subcommand("chat", "Talk with a language model (in the Python package)");
+  for (CLI::App* verb : {generate, chat}) verb->allow_extras()->set_help_flag();
+
   try {
     app.parse(argc, argv);
   } catch (const CLI::Success& request) {
@@ -166,6 +171,11 @@ int dispatch(int argc, char** argv) {
   if (tune->parsed()) return tune_command(tune_flags);
   if (bench->parsed()) return run_bench(bench_options);
   if (selftest->parsed()) return selftest_command(selftest_flags);
+  for (const CLI::App* verb : {generate, chat}) {
+    if (!verb->parsed()) continue;
+    refuse("'{0}' is in the Python package: install that with `make python`, then run `.venv/bin/metalloid {0}`",
+           verb->get_name());
+  }
   refuse("name a verb\n{}", app.help());
 }
 

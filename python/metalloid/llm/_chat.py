@@ -1,0 +1,55 @@
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from .._core import Cache
+from ._generation import Generation
+from ._tokenizer import TextStream
+
+if TYPE_CHECKING:
+    from ._model import Model
+
+
+@dataclass(frozen=True)
+class Turn:
+    """A prompt that is already ids, and whose answer is text."""
+
+    tokens: list[int]
+    reply: TextStream
+
+
+def _message(role: str, content: str, argument: str) -> dict[str, Any]:
+    if not isinstance(content, str):
+        raise TypeError(f"{argument} must be a str, not {type(content).__name__}")
+    return {"role": role, "content": content}
+
+
+class Chat:
+    """A conversation, from `Model.chat`. Each turn reads only the tokens that `cache` does not hold.
+
+    `messages` may be edited between turns. A message and its reply are added together, when the reply ends or is
+    cancelled, so a turn that raises an exception changes nothing and can be tried again.
+    """
+
+    def __init__(self, model: "Model", system: str | None, variables: dict[str, Any]) -> None:
+        self._model = model
+        self._variables = variables
+        self.messages = [] if system is None else [_message("system", system, "system")]
+        self.cache = Cache()
+        # A model that cannot chat is refused before the first message is written.
+        model.tokenizer._template(variables)
+
+    def send(self, text: str, max_tokens: int | None = None, **options: Any) -> str:
+        """The reply, which by default may fill the context. The options are those of `Model.generate`."""
+        reply: str = self.stream(text, max_tokens, **options)._result()
+        return reply
+
+    def stream(self, text: str, max_tokens: int | None = None, **options: Any) -> Generation:
+        """Like `send`, but gives the reply in pieces."""
+        model = self._model
+        message = _message("user", text, "text")
+        tokens = model.tokenizer.apply_chat_template([*self.messages, message], **self._variables)
+        turn = Turn(tokens, TextStream(model.tokenizer))
+        limit = model.context if max_tokens is None else max_tokens
+        generation = model.stream(turn, limit, cache=self.cache, **options)
+        generation._on_end = lambda: self.messages.extend([message, _message("assistant", turn.reply.whole(), "")])
+        return generation
