@@ -15,7 +15,7 @@ export CCACHE_PCH_EXTSUM := 1
 .NOTPARALLEL:
 
 all: configure
-	@cmake --build build --target metalloid_cli
+	@cmake --build build --target metalloid_products
 
 demo: configure
 	@cmake --build build --target metalloid_cli metalloid_demo
