@@ -40,6 +40,7 @@ static const struct {
     {"profiling", test_profiling},
     {"custom_kernels", test_custom_kernels},
     {"no_memory", test_no_memory},
+    {"decoder", test_decoder},
 };
 
 int main(int argc, char** argv) {

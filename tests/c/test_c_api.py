@@ -9,6 +9,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
+import model_folders
 import numpy as np
 import pytest
 
@@ -49,6 +50,12 @@ def folder(root, binary, tmp_path_factory):
     shutil.copy(root / "examples/saxpy.metal", folder)
     output_of(binary, "compile", "saxpy.metal", "-o", "saxpy.library", cwd=folder)
     np.save(folder / "values.npy", np.arange(1, 7, dtype=np.float32))
+    model = model_folders.random_model("llama")
+    prompt = model.prompt(5)
+    answer = model.generate(prompt, 8)
+    assert answer[-1] not in answer[:-1]
+    model.save(folder / "model", config=model.config | {"eos_token_id": answer[-1]})
+    np.array(prompt + answer, np.int32).tofile(folder / "tokens.bin")
     return folder
 
 
