@@ -114,7 +114,7 @@ static void check_batch(const metalloid_llm_model* model, const metalloid_llm_ca
   metalloid_llm_statistics statistics = {.struct_size = sizeof statistics};
   OK(metalloid_llm_generation_get_statistics(generation, &statistics));
   CHECK(statistics.prompt_tokens == 3 * kPrompt && statistics.generated_tokens == 3 + kAnswer + 1);
-  CHECK(statistics.reused_tokens > 0 && statistics.prompt_seconds > 0 && statistics.decode_seconds > 0);
+  CHECK(statistics.prompt_seconds > 0 && statistics.decode_seconds > 0);
   metalloid_llm_generation_release(generation);
 }
 
@@ -124,9 +124,9 @@ void test_decoder(void) {
   metalloid_llm_model* model = load();
   metalloid_llm_cache* cache;
   OK(metalloid_llm_cache_create(&cache));
-  check_generate(model, cache);
   check_logits(model);
   check_batch(model, cache);
+  check_generate(model, cache);
 
   // A generation outlives its model and its cache.
   const metalloid_llm_request request = greedy(100);
@@ -138,6 +138,9 @@ void test_decoder(void) {
   metalloid_llm_cache_release(cache);
   OK(metalloid_llm_generation_next(generation, NULL, &token, &done));
   CHECK(!done && token == expected.answer[0]);
+  metalloid_llm_statistics statistics = {.struct_size = sizeof statistics};
+  OK(metalloid_llm_generation_get_statistics(generation, &statistics));
+  CHECK(statistics.reused_tokens == kPrompt - 1);
   OK(metalloid_llm_generation_cancel(generation));
   OK(metalloid_llm_generation_next(generation, NULL, &token, &done));
   CHECK(done);

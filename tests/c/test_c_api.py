@@ -1,6 +1,7 @@
 """The C API, from a C99 program that is built with the flags of pkg-config."""
 
 import ctypes
+import itertools
 import json
 import os
 import re
@@ -51,9 +52,12 @@ def folder(root, binary, tmp_path_factory):
     output_of(binary, "compile", "saxpy.metal", "-o", "saxpy.library", cwd=folder)
     np.save(folder / "values.npy", np.arange(1, 7, dtype=np.float32))
     model = model_folders.random_model("llama")
-    prompt = model.prompt(5)
-    answer = model.generate(prompt, 8)
-    assert answer[-1] not in answer[:-1]
+    for seed in itertools.count():
+        prompt = model.prompt(5, seed)
+        answer = model.generate(prompt, 8)
+        # Its last token is to be the stop token.
+        if answer[-1] not in answer[:-1]:
+            break
     model.save(folder / "model", config=model.config | {"eos_token_id": answer[-1]})
     np.array(prompt + answer, np.int32).tofile(folder / "tokens.bin")
     return folder
