@@ -207,6 +207,15 @@ std::vector<Token> read_stop_tokens(const std::filesystem::path& folder, const S
   return tokens;
 }
 
+Format checked_format(const Settings& settings) {
+  if (settings.text("mode").value_or("affine") != "affine") settings.refuse("mode", "only affine is supported");
+  const auto bits = static_cast<int>(settings.integer("bits", 1, kMaxInteger).value_or(0));
+  if (bits != 4 && bits != 8) settings.refuse("bits", "only 4 and 8 are supported");
+  const auto group = static_cast<int>(settings.integer("group_size", 1, kMaxInteger).value_or(0));
+  if (group != 32 && group != 64 && group != 128) settings.refuse("group_size", "only 32, 64 and 128 are supported");
+  return {bits, group};
+}
+
 /// MLX writes its settings under both names, and is alone in naming no method.
 std::optional<Settings> read_quantization(const Settings& top, const Settings& model) {
   std::optional<Settings> found;
@@ -217,6 +226,7 @@ std::optional<Settings> read_quantization(const Settings& top, const Settings& m
       const char* mlx_only = "only MLX's affine quantisation is supported";
       if (found->has("quant_method")) found->refuse("quant_method", mlx_only);
       if (!found->has("bits") || !found->has("group_size")) settings->refuse(key, mlx_only);
+      checked_format(*found);
     }
   }
   return found;
@@ -225,14 +235,7 @@ std::optional<Settings> read_quantization(const Settings& top, const Settings& m
 }  // namespace
 
 Format stored_format(const Settings& quantization, const std::string& module) {
-  const Settings settings =
-      quantization.has_object(module) ? quantization.object(module).over(quantization) : quantization;
-  if (settings.text("mode").value_or("affine") != "affine") settings.refuse("mode", "only affine is supported");
-  const auto bits = static_cast<int>(settings.integer("bits", 1, kMaxInteger).value_or(0));
-  if (bits != 4 && bits != 8) settings.refuse("bits", "only 4 and 8 are supported");
-  const auto group = static_cast<int>(settings.integer("group_size", 1, kMaxInteger).value_or(0));
-  if (group != 32 && group != 64 && group != 128) settings.refuse("group_size", "only 32, 64 and 128 are supported");
-  return {bits, group};
+  return checked_format(quantization.has_object(module) ? quantization.object(module).over(quantization) : quantization);
 }
 
 Description read_description(const std::filesystem::path& folder) {
