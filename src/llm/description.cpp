@@ -235,7 +235,8 @@ std::optional<Settings> read_quantization(const Settings& top, const Settings& m
 }  // namespace
 
 Format stored_format(const Settings& quantization, const std::string& module) {
-  return checked_format(quantization.has_object(module) ? quantization.object(module).over(quantization) : quantization);
+  return checked_format(quantization.has_object(module) ? quantization.object(module).over(quantization)
+                                                        : quantization);
 }
 
 Description read_description(const std::filesystem::path& folder) {

@@ -309,8 +309,14 @@ LoadedModel load_folder(const std::filesystem::path& folder, const Device& devic
   const Description description = read_description(folder);
   const Checkpoint checkpoint = map_checkpoint(folder);
   const Inventory inventory = take_inventory(folder, description, checkpoint, options);
+
+  // Neither an earlier model nor the bands' temporaries should stay cached beside the weights.
+  runtime::Pool& pool = detail::Access::state(device)->pool;
+  pool.trim();
   const Buffer memory = allocate_weights(folder, device, room_for(inventory, description.config));
-  return {description.config, Loader(memory, description, inventory, in_panels).load()};
+  LoadedModel model{description.config, Loader(memory, description, inventory, in_panels).load()};
+  pool.trim();
+  return model;
 }
 
 }  // namespace metalloid::llm
