@@ -143,7 +143,9 @@ class RandomModel:
                 parts = quantize(real(array), settings["bits"], settings["group_size"], self.dtype)
                 tensors |= {f"{module}.{key}": part for key, part in parts.items()}
         settings = usual | (overrides or {})
-        return RandomModel(self.config | {"quantization": settings, "quantization_config": settings}, tensors, self.dtype)
+        return RandomModel(
+            self.config | {"quantization": settings, "quantization_config": settings}, tensors, self.dtype
+        )
 
     def weight(self, module):
         values = self.tensors[f"{module}.weight"]

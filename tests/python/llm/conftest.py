@@ -1,4 +1,4 @@
-"""Real models, for the slow tests."""
+"""Fixtures of the decoder's tests."""
 
 from pathlib import Path
 
@@ -23,3 +23,9 @@ def published():
 @pytest.fixture(scope="session")
 def smollm():
     return download("HuggingFaceTB/SmolLM2-135M-Instruct")
+
+
+@pytest.fixture(params=["own", pytest.param("gpu_forms", marks=pytest.mark.slow)])
+def either_kernels(request, monkeypatch):
+    """Runs a test again with the kernels that a GPU would use, so that a machine with none tests them too."""
+    monkeypatch.setenv("METALLOID_LLM_GPU_KERNELS", str(int(request.param != "own")))

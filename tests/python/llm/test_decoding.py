@@ -8,6 +8,7 @@ from decoder_checks import check_answer, wander
 from metalloid import llm
 from model_folders import random_model
 
+pytestmark = pytest.mark.usefixtures("either_kernels")
 slow = pytest.mark.slow
 # One of its layers slides, with a window of 8.
 REFERENCE = random_model("gemma3_text")

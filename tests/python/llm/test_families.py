@@ -7,6 +7,7 @@ from decoder_checks import QWEN_WINDOW, SCALINGS, check_logits, check_model, siz
 from metalloid import llm, ops
 from model_folders import FAMILIES, RandomModel, as_version_5, random_model, real, stored
 
+pytestmark = pytest.mark.usefixtures("either_kernels")
 slow = pytest.mark.slow
 WIDE = sizes(128, 256, 4, 2, 32)
 
@@ -31,10 +32,14 @@ def test_16_bit_weights_keep_their_type(tmp_path, device, family, dtype):
     assert check(random_model(family, dtype=dtype), tmp_path, device).dtype.name == dtype
 
 
-@pytest.mark.parametrize(("saved", "wanted"), [("bfloat16", "float32"), ("float32", "float16"), ("float16", "bfloat16")])
+@pytest.mark.parametrize(
+    ("saved", "wanted"), [("bfloat16", "float32"), ("float32", "float16"), ("float16", "bfloat16")]
+)
 def test_weights_are_converted_to_the_type_asked_for(tmp_path, device, saved, wanted):
     original = random_model("gemma3_text", dtype=saved, attention_bias=True)
-    rounded = {name: stored(real(array), wanted) if array.ndim == 2 else array for name, array in original.tensors.items()}
+    rounded = {
+        name: stored(real(array), wanted) if array.ndim == 2 else array for name, array in original.tensors.items()
+    }
     model = llm.load(original.save(tmp_path), device, dtype=wanted)
     assert model.dtype.name == wanted
     check_logits(model, RandomModel(original.config, rounded, wanted), original.prompt(21))
@@ -123,7 +128,9 @@ def test_modules_with_formats_of_their_own(tmp_path, device):
     assert check(random_model("qwen2", **WIDE).quantized(4, 64, overrides), tmp_path, device).bits == 4
 
 
-@pytest.mark.parametrize(("dtype", "bits", "group_size"), [("float32", 4, 64), pytest.param("float16", 8, 32, marks=slow)])
+@pytest.mark.parametrize(
+    ("dtype", "bits", "group_size"), [("float32", 4, 64), pytest.param("float16", 8, 32, marks=slow)]
+)
 def test_quantising_on_loading_is_the_quantize_op(tmp_path, device, dtype, bits, group_size):
     # The embedding spans several bands, and no group divides the columns of down_proj.
     original = random_model("qwen2", dtype=dtype, **sizes(128, 200, 4, 2, 32, 5000))

@@ -87,7 +87,9 @@ def test_the_text_part_of_multimodal_gemma_with_its_defaults(tmp_path, body, oth
     defaults |= {"rms_norm_eps": 1e-6, "rope_theta": 1e6, "rope_local_base_freq": 1e4}
     reference = random_model("gemma3_text", **defaults | given)
     tensors = {name.replace("model.", body, 1): array for name, array in reference.tensors.items()}
-    tensors |= {f"{others}{part}.weight": np.ones(3, np.float32) for part in ("vision_tower.a", "multi_modal_projector")}
+    tensors |= {
+        f"{others}{part}.weight": np.ones(3, np.float32) for part in ("vision_tower.a", "multi_modal_projector")
+    }
     config = {"model_type": "gemma3", "text_config": given, "eos_token_id": [1, 106]}
     model = check(RandomModel(config, tensors, "float32").save(tmp_path), reference)
     assert (model.architecture, model.context, model.stop_tokens) == ("gemma3_text", 131072, [1, 106])
@@ -203,7 +205,11 @@ def test_damaged_json(tmp_path, name, text, words):
         ("model.layers.1.mlp.up_proj.weight", None, "missing"),
         ("model.norm.weight", None, "missing"),
         (HEAD, None, "tie_word_embeddings"),
-        ("model.layers.0.mlp.down_proj.weight", np.ones((128, 64), np.float32), "(128, 64), but config.json implies (64, 128)"),
+        (
+            "model.layers.0.mlp.down_proj.weight",
+            np.ones((128, 64), np.float32),
+            "(128, 64), but config.json implies (64, 128)",
+        ),
         ("model.norm.weight", np.ones((1, 64), np.float32), "(1, 64)"),
         (EMBEDDING, np.ones((256, 64), np.int8), "int8"),
         (EMBEDDING, np.ones((256, 64)), "float64"),
