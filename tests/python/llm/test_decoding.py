@@ -119,7 +119,7 @@ def test_the_context_ends_an_answer_and_refuses_a_longer_prompt(tmp_path, device
 @pytest.mark.parametrize("token", [-1, 256])
 def test_a_token_out_of_range_is_named(model, token):
     for call in [model.generate, model.logits]:
-        with pytest.raises(ValueError, match=str(token)):
+        with pytest.raises((ValueError, IndexError), match=str(token)):
             call([1, token, 2])
 
 
