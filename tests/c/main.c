@@ -1,8 +1,10 @@
 // Usage: PROGRAM DEVICE PART... It reads the files that test_c_api.py puts in the current folder.
 #include "check.h"
 
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <time.h>
 
 metalloid_device* device;
 metalloid_stream* stream;
@@ -55,11 +57,16 @@ int main(int argc, char** argv) {
     kParts[part].run();
   }
 
-  // Every handle has been released, so all of the device's memory must be back.
+  // Every handle has been released, so all of the device's memory must come back. The steps that a cancelled
+  // generation had queued may still be running.
   metalloid_pool_usage usage = {.struct_size = sizeof usage};
   OK(metalloid_stream_synchronize(stream));
   metalloid_stream_release(stream);
-  OK(metalloid_device_get_pool_usage(device, &usage));
+  const time_t start = time(NULL);
+  do {
+    sched_yield();
+    OK(metalloid_device_get_pool_usage(device, &usage));
+  } while (usage.in_use != 0 && difftime(time(NULL), start) < 20);
   CHECK(usage.in_use == 0);
   metalloid_device_release(device);
   return 0;
