@@ -66,6 +66,17 @@ nb::dict describe(const llm::Model& model) {
   return fields;
 }
 
+/// To Python, an id outside the vocabulary is a bad value, just as one outside int32 is.
+template <typename Work>
+auto with_checked_tokens(const llm::Model& model, const Work& work) {
+  refuse_if_forked(model.device());
+  try {
+    return without_gil(work);
+  } catch (const IndexError& error) {
+    fail(from_package("_errors", "RangeError"), error.what());
+  }
+}
+
 llm::Generation start(const llm::Model& model, const nb::list& fields, nb::handle cache) {
   std::vector<llm::Request> requests;
   for (const nb::handle each : fields) requests.push_back(to_request(nb::borrow<nb::dict>(each)));
@@ -74,14 +85,12 @@ llm::Generation start(const llm::Model& model, const nb::list& fields, nb::handl
     if (!nb::isinstance<llm::Cache>(cache)) wrong_type("cache", "a metalloid.llm.Cache", cache);
     kept = nb::cast<llm::Cache>(cache);
   }
-  refuse_if_forked(model.device());
-  return without_gil([&] { return model.start(requests, kept); });
+  return with_checked_tokens(model, [&] { return model.start(requests, kept); });
 }
 
 Tensor logits(const llm::Model& model, nb::handle ids) {
   const std::vector<llm::Token> tokens = to_tokens(ids, "tokens");
-  refuse_if_forked(model.device());
-  const Tensor result = without_gil([&] { return model.logits(tokens); });
+  const Tensor result = with_checked_tokens(model, [&] { return model.logits(tokens); });
   return in_order(result, [&] { return Tensor(result); });
 }
 

@@ -35,6 +35,7 @@ class Chat:
         self._variables = variables
         self.messages = [] if system is None else [_message("system", system, "system")]
         self.cache = Cache()
+        self._generation: Generation | None = None
         # A model that cannot chat is refused before the first message is written.
         model.tokenizer._template(variables)
 
@@ -44,12 +45,22 @@ class Chat:
         return reply
 
     def stream(self, text: str, max_tokens: int | None = None, **options: Any) -> Generation:
-        """Like `send`, but gives the reply in pieces."""
+        """Like `send`, but gives the reply in pieces. It cancels the last reply, if that was left unfinished."""
         model = self._model
         message = _message("user", text, "text")
-        tokens = model.tokenizer.apply_chat_template([*self.messages, message], **self._variables)
+        if self._generation is not None:
+            self._generation.cancel()
+        history = list(self.messages)
+        tokens = model.tokenizer.apply_chat_template([*history, message], **self._variables)
         turn = Turn(tokens, TextStream(model.tokenizer))
         limit = model.context if max_tokens is None else max_tokens
         generation = model.stream(turn, limit, cache=self.cache, **options)
-        generation._on_end = lambda: self.messages.extend([message, _message("assistant", turn.reply.whole(), "")])
+
+        def keep(has_tokens: bool) -> None:
+            # A reply does not belong to a history that has been edited since.
+            if has_tokens and self.messages == history:
+                self.messages += [message, {"role": "assistant", "content": turn.reply.whole()}]
+
+        generation._on_end = keep
+        self._generation = generation
         return generation

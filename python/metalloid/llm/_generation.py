@@ -42,8 +42,8 @@ class Generation:
         self._tokens: list[list[int]] = [[] for _ in texts]
         self._ready: deque[tuple[int, int | str]] = deque()
         self._has_started = False
-        # It is called once, unless an exception ends the generation.
-        self._on_end: Callable[[], None] | None = None
+        # It is called once, with whether any token came, unless an exception ends the generation.
+        self._on_end: Callable[[bool], None] | None = None
 
     def __iter__(self) -> "Generation":
         return self
@@ -113,6 +113,9 @@ class Generation:
         output = self._native.next(not self._has_started)
         self._has_started = True
         if output is None:
+            # A sequence that was cancelled can have text left over.
+            rests = [text.flush() if text else "" for text in self._texts]
+            self._ready.extend((index, rest) for index, rest in enumerate(rests) if rest)
             return False
         index, token = output
         self._tokens[index].append(token)
@@ -131,7 +134,7 @@ class Generation:
     def _end(self) -> None:
         on_end, self._on_end = self._on_end, None
         if on_end is not None:
-            on_end()
+            on_end(any(self._tokens))
 
     def _abandon(self) -> None:
         self._on_end = None

@@ -174,35 +174,34 @@ class TextStream:
 
     def __init__(self, tokenizer: Tokenizer, prompt: Sequence[int] = ()) -> None:
         self._tokenizer = tokenizer
-        self._pieces: list[str] = []
+        self._tokens: list[int] = []
         self._waiting: list[int] = []
         # Some tokenizers drop the space that a text starts with, so ids are decoded behind an earlier one.
         earlier = (token for token in reversed(prompt) if tokenizer._has_text(token) and not tokenizer._is_byte(token))
-        self._before = next(([token] for token in earlier), [])
+        self._before_all = self._before = next(([token] for token in earlier), [])
 
     def add(self, token: int) -> str:
         """The text that this token completes."""
         if not self._tokenizer._has_text(token):
             return ""
+        self._tokens.append(token)
         self._waiting.append(token)
         # A run of byte tokens is decoded as one: a bad byte at its end spoils its start.
         if self._tokenizer._is_byte(token):
             return ""
-        text = self._waiting_text()
+        text = self._decode(self._before, self._waiting)
         return "" if text.endswith("\ufffd") else self._take(text)
 
     def flush(self) -> str:
-        return self._take(self._waiting_text())
+        return self._take(self._decode(self._before, self._waiting))
 
     def whole(self) -> str:
-        return "".join(self._pieces) + self._waiting_text()
+        return self._decode(self._before_all, self._tokens)
 
-    def _waiting_text(self) -> str:
-        decode = self._tokenizer.decode
-        return decode(self._before + self._waiting)[len(decode(self._before)) :]
+    def _decode(self, before: list[int], tokens: list[int]) -> str:
+        return self._tokenizer.decode(before + tokens)[len(self._tokenizer.decode(before)) :]
 
     def _take(self, text: str) -> str:
-        self._pieces.append(text)
         self._before = self._waiting[-1:] or self._before
         self._waiting = []
         return text
