@@ -1,0 +1,237 @@
+package metalloid
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"iter"
+	"runtime"
+	"sync"
+	"time"
+
+	"metalloid/internal/native"
+)
+
+// A Request is one sequence to continue. A field that is left out has its default.
+type Request struct {
+	Prompt []int32
+	// MaxTokens is 256 by default. Fewer come if a stop token does, or the context ends.
+	MaxTokens int
+	// Temperature divides the logits, and then TopK and TopP apply in turn. By default the likeliest token is taken.
+	Temperature float32
+	// TopK draws from this many of the likeliest tokens. By default there is no limit.
+	TopK int
+	// TopP draws from the fewest likeliest tokens that have this much of the probability. It is 1 by default.
+	TopP float32
+	Seed uint64
+	// StopTokens end the answer, and are its last token. Nil means the model's, and an empty slice none.
+	StopTokens []int32
+}
+
+// An Output is one generated token.
+type Output struct {
+	// Sequence is the index of its request.
+	Sequence int
+	Token    int32
+}
+
+// A Finish says why a sequence has ended.
+type Finish uint8
+
+// The reasons, in the order of the C API's.
+const (
+	NotFinished Finish = iota
+	FinishStopToken
+	FinishMaxTokens
+	// FinishContext means that the model's context is full.
+	FinishContext
+	FinishCancelled
+)
+
+func (f Finish) String() string {
+	if names := []string{"not finished", "stop_token", "max_tokens", "context", "cancelled"}; int(f) < len(names) {
+		return names[f]
+	}
+	return fmt.Sprintf("Finish(%d)", uint8(f))
+}
+
+// Statistics are those of all the sequences of a generation together.
+type Statistics struct {
+	PromptTokens int
+	// ReusedTokens is the part of PromptTokens that the cache had already.
+	ReusedTokens    int
+	GeneratedTokens int
+	// PromptTime runs up to each sequence's first token, and DecodeTime from there, on the device's clock.
+	PromptTime, DecodeTime time.Duration
+}
+
+// Generate yields the tokens that continue a prompt, as they come. An error is the last thing that it yields. Leaving
+// the loop or cancelling ctx stops the device, even while it reads the prompt. The cache may be nil.
+func (m *Model) Generate(ctx context.Context, request Request, cache *Cache) iter.Seq2[int32, error] {
+	return func(yield func(int32, error) bool) {
+		generation, err := m.Start(ctx, []Request{request}, cache)
+		if err != nil {
+			yield(0, err)
+			return
+		}
+		defer generation.Close()
+		for output, err := range generation.All() {
+			if !yield(output.Token, err) {
+				return
+			}
+		}
+	}
+}
+
+// A Generation is a batch of sequences in progress. The device runs a few tokens ahead of [Generation.Next].
+type Generation struct {
+	handle *handle[*generation]
+}
+
+type generation struct {
+	native.Generation
+	ctx     context.Context
+	unwatch func() bool
+	// Held during Next, and guards `end`: the error that every further Next returns.
+	reading sync.Mutex
+	end     error
+}
+
+func (g *generation) Release() {
+	g.unwatch()
+	g.Generation.Release()
+}
+
+// Start checks the requests, which then run as one batch until they end or ctx is cancelled. The cache may be nil.
+func (m *Model) Start(ctx context.Context, requests []Request, cache *Cache) (*Generation, error) {
+	model, err := orZero(m).handle.use("Model")
+	if err != nil {
+		return nil, err
+	}
+	defer model.done()
+	if ctx == nil {
+		return nil, newError(ErrArgument, "the Context is nil")
+	}
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	var nativeCache native.Cache
+	if cache != nil {
+		r, err := cache.handle.use("Cache")
+		if err != nil {
+			return nil, err
+		}
+		defer r.done()
+		nativeCache = r.object
+	}
+	nativeRequests := make([]native.Request, len(requests))
+	for i, request := range requests {
+		nativeRequests[i] = native.Request(request)
+	}
+	started, err := model.object.Start(nativeRequests, nativeCache)
+	if err != nil {
+		return nil, translate(err)
+	}
+
+	state := &generation{Generation: started, ctx: ctx}
+	h := newHandle(state)
+	// The watcher has only the resource, so that a long-lived ctx does not keep a dropped Generation from being collected.
+	r := h.resource
+	state.unwatch = context.AfterFunc(ctx, func() {
+		if r.acquire() {
+			defer r.done()
+			state.CancelAll()
+		}
+	})
+	return &Generation{h}, nil
+}
+
+// Next waits for a token. It returns [io.EOF] once every sequence has ended, and the Context's error if that ended them.
+func (g *Generation) Next() (Output, error) {
+	r, err := orZero(g).handle.use("Generation")
+	if err != nil {
+		return Output{}, err
+	}
+	defer r.done()
+	// Otherwise the collector could close it during its caller's last Next.
+	defer runtime.KeepAlive(g)
+	state := r.object
+	state.reading.Lock()
+	defer state.reading.Unlock()
+	if state.end != nil {
+		return Output{}, state.end
+	}
+	if state.ctx.Err() == nil {
+		output, ok, err := state.Next()
+		if ok {
+			return Output(output), nil
+		}
+		state.end = translate(err)
+	}
+	state.end = cmp.Or(state.end, state.ctx.Err())
+	if state.end != nil {
+		state.CancelAll()
+	} else if r.closed.Load() {
+		state.end = newError(ErrClosed, "the Generation is closed")
+	} else {
+		state.end = io.EOF
+	}
+	return Output{}, state.end
+}
+
+// All yields what [Generation.Next] returns, up to the end. An error is the last thing that it yields.
+func (g *Generation) All() iter.Seq2[Output, error] {
+	return func(yield func(Output, error) bool) {
+		for {
+			output, err := g.Next()
+			if err == io.EOF || !yield(output, err) || err != nil {
+				return
+			}
+		}
+	}
+}
+
+// Cancel ends one sequence, and lets the others go on.
+func (g *Generation) Cancel(sequence int) error {
+	r, err := orZero(g).handle.use("Generation")
+	if err != nil {
+		return err
+	}
+	defer r.done()
+	return translate(r.object.Cancel(sequence))
+}
+
+// Finish says why a sequence has ended. It is [NotFinished] until Next has given its last token, or it is cancelled.
+func (g *Generation) Finish(sequence int) (Finish, error) {
+	r, err := orZero(g).handle.use("Generation")
+	if err != nil {
+		return NotFinished, err
+	}
+	defer r.done()
+	finish, err := r.object.Finish(sequence)
+	return Finish(finish), translate(err)
+}
+
+// Statistics returns the counts and times so far.
+func (g *Generation) Statistics() (Statistics, error) {
+	r, err := orZero(g).handle.use("Generation")
+	if err != nil {
+		return Statistics{}, err
+	}
+	defer r.done()
+	statistics, err := r.object.Statistics()
+	return Statistics(statistics), translate(err)
+}
+
+// Close stops the device, ends a Next that is waiting, and frees the cache for another generation. A second Close does
+// nothing.
+func (g *Generation) Close() error {
+	h := orZero(g).handle
+	if r, err := h.use("Generation"); err == nil {
+		defer r.done()
+		// This follows the closing, which is how a Next that it interrupts knows the reason.
+		defer r.object.CancelAll()
+	}
+	return h.close("Generation")
+}

@@ -1,0 +1,3 @@
+module metalloid
+
+go 1.24

@@ -1,0 +1,220 @@
+package metalloid
+
+import (
+	"fmt"
+	"reflect"
+	"strings"
+	"sync"
+	"unsafe"
+
+	"metalloid/internal/native"
+)
+
+// A Kernel is one of a [Library], with its function constants set.
+type Kernel struct {
+	handle *handle[*pipeline]
+	device *Device
+}
+
+// ThreadgroupMemory is the argument for a threadgroup pointer: its length in bytes.
+type ThreadgroupMemory int
+
+// Run runs the kernel, and waits for it. It takes one argument for each of the kernel's, in the order of its signature,
+// leaving out built-in ones such as the thread's position. Each is one of these:
+//
+//   - A *[Buffer] or a *[Tensor].
+//   - For a read-only argument, a value of up to 4 KiB, which is copied: a struct, a number, an array, a slice, or a
+//     pointer to one of those. An int or a float64 is converted to the kernel's type, so a constant can be passed.
+//   - A [ThreadgroupMemory].
+//
+// A struct must have the fields of the kernel's, in the same order, with the same types and at the same offsets. Names
+// match whatever their case and underscores, and the tag `metal:"name"` gives another. Fields called _ are padding. A
+// difference gives a [LayoutError].
+//
+// Nothing checks that a kernel keeps within its buffers. One that strays can end the process.
+func (k *Kernel) Run(grid Grid, arguments ...any) error {
+	r, err := orZero(k).handle.use("Kernel")
+	if err != nil {
+		return err
+	}
+	defer r.done()
+	return r.object.run(k.device, grid, arguments)
+}
+
+// Close frees the kernel. A second Close does nothing.
+func (k *Kernel) Close() error { return orZero(k).handle.close("Kernel") }
+
+type pipeline struct {
+	native.Pipeline
+	name       string
+	parameters []native.Argument
+	// The set of each usage that passed its check.
+	accepted sync.Map
+}
+
+// A usage is a Go type that was given for a parameter: as one value, or as the elements of a sequence.
+type usage struct {
+	parameter  *native.Argument
+	goType     reflect.Type
+	isSequence bool
+}
+
+func newPipeline(library native.Library, name string, constants Constants) (*pipeline, error) {
+	values := make(map[string]any, len(constants))
+	for key, value := range constants {
+		if values[key] = numberOrList(value); values[key] == nil {
+			return nil, newError(ErrArgument, "the constant '%s' is a %T, not a number or a slice of them", key, value)
+		}
+	}
+	made, err := library.Pipeline(name, values)
+	if err != nil {
+		return nil, translate(err)
+	}
+	return &pipeline{Pipeline: made, name: name, parameters: made.Arguments()}, nil
+}
+
+func (p *pipeline) run(device *Device, grid Grid, arguments []any) error {
+	nativeGrid, err := grid.resolve()
+	if err != nil {
+		return err
+	}
+	if len(arguments) != len(p.parameters) {
+		var names []string
+		for _, parameter := range p.parameters {
+			names = append(names, parameter.Name)
+		}
+		return newError(ErrArgument, "kernel '%s' takes %d arguments (%s), but was given %d",
+			p.name, len(names), strings.Join(names, ", "), len(arguments))
+	}
+	var held loans
+	defer held.giveBack()
+	bindings := make([]native.Binding, len(arguments))
+	for i, argument := range arguments {
+		if bindings[i], err = p.bind(&p.parameters[i], argument, &held); err != nil {
+			return err
+		}
+	}
+	return device.run(func(stream native.Stream) error { return stream.Dispatch(p.Pipeline, nativeGrid, bindings) })
+}
+
+func (p *pipeline) bind(parameter *native.Argument, argument any, held *loans) (native.Binding, error) {
+	binding := native.Binding{Argument: parameter}
+	refuse := func(kind error, format string, args ...any) (native.Binding, error) {
+		problem := fmt.Sprintf(format, args...)
+		return binding, newError(kind, "argument '%s' of kernel '%s' %s", parameter.Name, p.name, problem)
+	}
+
+	if length, ok := argument.(ThreadgroupMemory); ok && parameter.Threadgroup {
+		if length < 0 {
+			return refuse(ErrArgument, "was given a length of %d", length)
+		}
+		binding.Length = int(length)
+		return binding, nil
+	} else if parameter.Threadgroup {
+		return refuse(ErrArgument, "needs a ThreadgroupMemory, but was given a %T", argument)
+	} else if ok {
+		return refuse(ErrArgument, "is not threadgroup memory")
+	}
+
+	value := reflect.Indirect(reflect.ValueOf(argument))
+	holder, isMemory := argument.(interface{ contents() contents })
+	var err error
+	switch {
+	case !value.IsValid() && isMemory:
+		return refuse(ErrClosed, "is a nil %T", argument)
+	case !value.IsValid():
+		return refuse(ErrArgument, "is nil")
+	case isMemory:
+		if binding.Buffer, err = held.borrow(holder.contents()); err != nil {
+			return refuse(ErrClosed, "is a %s that is closed, or a zero value", holder.contents().what)
+		}
+		return binding, p.check(usage{parameter, holder.contents().element, true})
+	case parameter.Writable:
+		return refuse(ErrArgument, "is writable, so it needs a *Buffer or a *Tensor, but was given a %T", argument)
+	}
+
+	want := &parameter.Type
+	if converted, fits := convertConstant(value, want); fits {
+		value = converted
+	} else {
+		return refuse(ErrArgument, "has type %s, which cannot hold %v", want.Name, value)
+	}
+	if err := p.check(usageOf(parameter, value.Type())); err != nil {
+		return binding, err
+	}
+	binding.Bytes = bytesOf(value)
+	if missing := want.Size - len(binding.Bytes); missing > 0 {
+		if !usageOf(parameter, value.Type()).isSequence {
+			// The fields all match, so this is the padding at the end.
+			binding.Bytes = append(binding.Bytes, make([]byte, missing)...)
+		} else if len(binding.Bytes) != 0 || want.Kind != native.Scalar {
+			return refuse(ErrArgument, "needs %d bytes for one %s, but was given %d", want.Size, want.Name, len(binding.Bytes))
+		}
+	}
+	return binding, nil
+}
+
+// usageOf says how a value is meant. An array is one value for a vector or the like, and otherwise stands for a slice.
+func usageOf(parameter *native.Argument, t reflect.Type) usage {
+	want := &parameter.Type
+	if t.Kind() == reflect.Slice || (t.Kind() == reflect.Array && !parameter.Reference && depth(t) > want.Depth()) {
+		return usage{parameter, t.Elem(), true}
+	}
+	return usage{parameter, t, false}
+}
+
+func depth(t reflect.Type) int {
+	if t.Kind() != reflect.Array {
+		return 0
+	}
+	return 1 + depth(t.Elem())
+}
+
+func (p *pipeline) check(u usage) error {
+	if _, ok := p.accepted.Load(u); ok {
+		return nil
+	}
+	compare := checkValue
+	if u.isSequence {
+		compare = checkElements
+	}
+	if fault := compare(u.goType, &u.parameter.Type); fault != nil {
+		return &LayoutError{Kernel: p.name, Argument: u.parameter.Name, Field: fault.field, problem: fault.problem}
+	}
+	p.accepted.Store(u, nil)
+	return nil
+}
+
+// convertConstant gives an int or a float64, the types of Go's untyped constants, the type that the kernel wants. It
+// leaves any other value as it is, and reports whether the value fits.
+func convertConstant(value reflect.Value, want *native.Type) (reflect.Value, bool) {
+	target := DType(want.DType).goType()
+	isInt := value.Type() == reflect.TypeFor[int]()
+	if want.Kind != native.Scalar || target == nil || (!isInt && value.Type() != reflect.TypeFor[float64]()) {
+		return value, true
+	}
+	asFloat32 := float32(value.Convert(reflect.TypeFor[float64]()).Float())
+	switch zero := reflect.Zero(target); {
+	case DType(want.DType) == DTypeFloat16:
+		return reflect.ValueOf(NewFloat16(asFloat32)), true
+	case DType(want.DType) == DTypeBFloat16:
+		return reflect.ValueOf(NewBFloat16(asFloat32)), true
+	case zero.CanFloat():
+		return value.Convert(target), true
+	case isInt && zero.CanInt():
+		return value.Convert(target), !zero.OverflowInt(value.Int())
+	case isInt && zero.CanUint():
+		return value.Convert(target), value.Int() >= 0 && !zero.OverflowUint(uint64(value.Int()))
+	}
+	return value, true
+}
+
+// bytesOf is for types that passed checkPlain, and slices of them.
+func bytesOf(value reflect.Value) []byte {
+	if value.Kind() == reflect.Slice {
+		return unsafe.Slice((*byte)(value.UnsafePointer()), value.Len()*int(value.Type().Elem().Size()))
+	}
+	copied := reflect.New(value.Type())
+	copied.Elem().Set(value)
+	return unsafe.Slice((*byte)(copied.UnsafePointer()), value.Type().Size())
+}
