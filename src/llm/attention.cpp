@@ -1,6 +1,5 @@
 #include "llm/attention.h"
 
-#include "core/environment.h"
 #include "llm/projection.h"
 
 #include <algorithm>
@@ -28,10 +27,6 @@ struct Attention {
   float epsilon;
   float scale;
 };
-
-std::int64_t knob(const char* n, std::int64_t d) {
-  return static_cast<std::int64_t>(environment_number(n, 0, 1 << 30).value_or(d));
-}
 
 std::int32_t narrow(std::int64_t count) { return static_cast<std::int32_t>(count); }
 
@@ -78,24 +73,28 @@ void for_each_run(const Tensor& ring, std::int64_t first, const Tensor& line, co
 struct Split {
   std::int64_t queries;
   std::int64_t parts;
+  std::uint32_t threads = 256;
 };
 
 /// A short context is bound by latency, so each query gets a threadgroup and nothing is joined. A long one is bound by
 /// memory, so queries share their loads, and the keys are split among all the multiprocessors.
 Split choose_split(const Encoder& encoder, const Config& config, std::int64_t sequences, std::int64_t keys) {
   constexpr std::int64_t kMaxParts = 32;
-  const std::int64_t kShortContext = knob("K_SHORT", 256);
+  constexpr std::int64_t kShortContext = 256;
   constexpr std::int64_t kShortestPart = 32;
   const std::int64_t units = std::max<std::int64_t>(encoder.device().info().compute_units, 32);
   const bool is_short = keys <= kShortContext;
-  if (is_short && sequences * config.heads <= 2 * units) return {1, 1};
+  if (is_short && sequences * config.heads <= 2 * units) {
+    // On Metal, a kernel with this many registers may not get 512 threads.
+    return {1, 1, encoder.device().info().backend == "cuda" && config.head_size <= 128 ? 512U : 256U};
+  }
 
   const auto groups = [&](std::int64_t queries) { return sequences * config.heads / queries; };
-  std::int64_t queries = std::clamp<std::int64_t>(512 / config.head_size, 1, knob("K_QUERIES", 4));
+  std::int64_t queries = std::clamp<std::int64_t>(512 / config.head_size, 1, 4);
   while (queries > 1 && ((config.heads / config.key_heads) % queries != 0 || groups(queries) * kMaxParts < units / 2)) {
     --queries;
   }
-  const std::int64_t parts = std::min(units * knob("K_WAVES", 1) / groups(queries), keys / kShortestPart);
+  const std::int64_t parts = std::min(units / groups(queries), keys / kShortestPart);
   return {queries, is_short ? 1 : std::clamp<std::int64_t>(parts, 1, kMaxParts)};
 }
 
@@ -166,7 +165,7 @@ void attend_to_cache(Encoder& encoder, const AttentionLayer& layer, const Tensor
                  {"QUERIES", split.queries},
                  {"WIDTH", width},
                  {"TEAM", std::min<std::uint64_t>(std::bit_ceil(static_cast<std::uint64_t>(packs)), 32)},
-                 {"STEPS", packs <= 32 ? knob("K_STEPS", 4) : 2},
+                 {"STEPS", packs <= 32 ? 4 : 2},
                  {"SPLIT", is_split}});
   const Attention attention{.slots = narrow(layer.cache.shape()[2]),
                             .window = narrow(window),
@@ -179,7 +178,7 @@ void attend_to_cache(Encoder& encoder, const AttentionLayer& layer, const Tensor
                   .arguments = {Bytes::of(attention), sequences, heads.frequencies, heads.query_norm, heads.key_norm,
                                 product, layer.cache, results},
                   .groups = {groups_for(split.parts, 1), groups_for(config.heads, split.queries), groups_for(count, 1)},
-                  .threads = encoder.for_gpu() ? static_cast<std::uint32_t>(knob("K_ATHREADS", 256)) : 32U});
+                  .threads = encoder.for_gpu() ? split.threads : 32U});
   if (!is_split) return;
 
   macros.insert_or_assign("OUT", output.dtype());

@@ -14,7 +14,12 @@ namespace metalloid::llm {
 Encoder::Encoder(Stream stream, bool for_gpu, Graph* graph)
     : stream_(std::move(stream)), for_gpu_(for_gpu), graph_(graph) {}
 
-void Encoder::launch(KernelLaunch kernel) {
+Launch& Encoder::launch_of(KernelLaunch& kernel) {
+  ops::Key key;
+  key.add(std::string(kernel.kernel), kernel.threads);
+  for (const auto& [name, macro] : kernel.macros) key.add(name, macro.text);
+  if (const auto found = launches_.find(key.bytes); found != launches_.end()) return found->second;
+
   const std::string file =
       kernel.file.empty() ? "llm/" + std::string(kernel.kernel) + ".metal" : std::string(kernel.file);
   const bool overlaps = backends::cuda::is_hopper(device());
@@ -31,8 +36,11 @@ void Encoder::launch(KernelLaunch kernel) {
                   .threadgroup = {},
                   .options = {.dialect = overlaps || !for_gpu_ ? Dialect::native : Dialect::portable}};
   for (auto& [name, macro] : kernel.macros) step.options.defines.emplace(name, std::move(macro.text));
+  return launches_.emplace(key.bytes, ops::SharedKernel::of(device(), step).pipeline()).first->second;
+}
 
-  Launch launch(ops::SharedKernel::of(device(), step).pipeline());
+void Encoder::launch(KernelLaunch kernel) {
+  Launch& launch = launch_of(kernel);
   for (std::size_t i = 0; i < kernel.arguments.size(); ++i) {
     if (const auto* array = std::get_if<Tensor>(&kernel.arguments[i])) {
       launch.buffer(i, tensor::memory_of(*array));

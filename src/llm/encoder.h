@@ -46,10 +46,14 @@ class Encoder {
   Tensor scratch(std::string_view name, Shape shape, DType dtype);
 
  private:
+  /// Each layer uses it again, with other arguments.
+  Launch& launch_of(KernelLaunch& kernel);
+
   Stream stream_;
   bool for_gpu_;
   Graph* graph_;
   std::map<std::string, Buffer, std::less<>> scratch_;
+  std::map<std::string, Launch> launches_;
   std::map<std::string, OpPlan> plans_;
 };
 

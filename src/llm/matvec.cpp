@@ -1,7 +1,5 @@
 #include "llm/matvec.h"
 
-#include "core/environment.h"
-
 #include <algorithm>
 #include <bit>
 
@@ -23,16 +21,11 @@ struct Tiling {
   std::int64_t vectors;
 };
 
-std::int64_t knob(const char* n, std::int64_t d) {
-  return static_cast<std::int64_t>(environment_number(n, 0, 1 << 30).value_or(d));
-}
-
 /// The order of a row's sum depends on the columns alone, so a batch gives the bits that its vectors give alone.
 Tiling choose_tiling(const Projection& projection) {
-  const std::int64_t kMaxThreads = knob("K_THREADS", 256);
-  const std::int64_t kMaxLoads = knob("K_LOADS", 2);
-  const std::int64_t kPacksInThread = knob("K_PACKS", 8);
-  const std::int64_t kEnoughGroups = knob("K_GROUPS", 256);
+  constexpr std::int64_t kMaxThreads = 256;
+  constexpr std::int64_t kMaxLoads = 2;
+  constexpr std::int64_t kEnoughGroups = 256;
   const Matrix& matrix = projection.matrix;
   const std::int64_t width = matrix.bits != 0 ? 16 : pack_width(matrix.columns, matrix.values.dtype());
   const std::int64_t packs = matrix.columns / width;
@@ -44,8 +37,10 @@ Tiling choose_tiling(const Projection& projection) {
   const std::int64_t matrices = projection.up != nullptr ? 2 : 1;
   const std::int64_t vectors = projection.input.shape()[0];
   const std::int64_t vectors_in_group = vectors <= 2 ? vectors : 4;
-  std::int64_t rows =
-      std::min<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(kPacksInThread / loads)), 32 / vectors_in_group);
+  // A pack has 16 bytes, or 8 at 4 bits.
+  const auto packs_in_thread = std::uint64_t{matrix.bits == 4 ? 16U : 8U};
+  auto rows = static_cast<std::int64_t>(std::bit_floor(packs_in_thread / static_cast<std::uint64_t>(loads)));
+  rows = std::min(rows, 32 / vectors_in_group);
   while (rows > 2 && matrices * matrix.rows / rows < kEnoughGroups) rows /= 2;
   return {width, threads, loads, std::max(rows, matrices), vectors_in_group};
 }

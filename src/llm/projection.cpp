@@ -7,7 +7,6 @@
 namespace metalloid::llm {
 namespace {
 
-constexpr std::int64_t kMaxMatvecVectors = 8;
 constexpr std::uint32_t kThreads = 256;
 
 struct Lookup {
@@ -15,9 +14,12 @@ struct Lookup {
   float scale;
 };
 
-/// For many vectors, the op library expands a quantised matrix into scratch memory. A graph would keep that of each.
+/// The op library's products take more launches, but read the matrix only once.
 bool uses_ops(const Encoder& encoder, const Matrix& matrix, std::int64_t vectors) {
-  return !matrix.in_panels && vectors > kMaxMatvecVectors && !(matrix.bits != 0 && encoder.is_recording());
+  constexpr std::int64_t kLargeMatrix = std::int64_t{6} << 20;
+  // They expand a quantised matrix into scratch memory, and a graph would keep that of each.
+  if (matrix.in_panels || (matrix.bits != 0 && encoder.is_recording())) return false;
+  return vectors > (matrix.bits == 0 && matrix.rows * matrix.columns >= kLargeMatrix ? 4 : 8);
 }
 
 void multiply(Encoder& encoder, const Matrix& matrix, const Tensor& input, const Tensor& output) {
