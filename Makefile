@@ -23,10 +23,12 @@ demo: configure
 
 test: everything
 	@scripts/setup test
+	@scripts/setup go || true
 	@python3 scripts/run_tests.py
 
 test-full: everything metal-checks python
 	@scripts/setup test
+	@scripts/setup go || true
 	@scripts/setup pocl || true
 	@scripts/setup qemu
 	@python3 scripts/run_tests.py --full
@@ -58,10 +60,12 @@ conformance: configure
 
 lint: everything metal-checks
 	@scripts/setup lint
+	@scripts/setup go
 	@scripts/lint
 
 format:
 	@scripts/setup lint
+	@scripts/setup go
 	@scripts/lint --format
 
 dist: all

@@ -46,6 +46,8 @@ if(TARGET metalloid_cli)
   install(TARGETS metalloid_cli)
   install(DIRECTORY docs examples TYPE DOC)
   install(FILES README.md TYPE DOC)
+  # As deep as in the checkout, which is how it finds the header and the library.
+  install(DIRECTORY bindings/go/ DESTINATION share/metalloid-go PATTERN "*_test.go" EXCLUDE)
 endif()
 
 include(cmake/Notices.cmake)

@@ -1,10 +1,11 @@
-"""Runs the C++ and the Python tests of an up-to-date build/, and sums them up.
+"""Runs the C++, Python and Go tests of an up-to-date build/, and sums them up.
 
 Use `make test`, `make check-metal` or `make test-full`.
 """
 
 import argparse
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -34,6 +35,7 @@ EMULATED_SLOWLY = [
     *["AddressSpaces", "Arithmetic", "Atomics", "BaseLanguage", "FunctionConstants", "Geometry", "Integers"],
     *["Logging", "Math", "Matrices", "Packing", "Positions", "RandomKernels", "Scalars", "SimdFunctions", "Vectors"],
 ]
+GO_OUTCOMES = {"PASS": "passed", "FAIL": "failed", "SKIP": "skipped"}
 
 
 @dataclass
@@ -44,6 +46,8 @@ class Job:
     environment: dict[str, str] = field(default_factory=dict)
     skip_reason: str = ""
     must_print: str = ""
+    # Go writes no report, but prints each outcome.
+    is_go: bool = False
 
 
 def python_with_pytest() -> str:
@@ -72,12 +76,20 @@ def gtest_job(name: str, program: list[str], chosen: str, scratch: Path, environ
     return Job(name, command, report, environment)
 
 
+def go_job(full: bool, scratch: Path) -> Job:
+    go = shutil.which("go", path=f"{ROOT / '.deps/go/bin'}{os.pathsep}{os.environ['PATH']}")
+    # Go would reuse a result, as it cannot see that the library has changed.
+    command = [go or "go", "-C", "bindings/go", "test", "-count=1", "-v", *(["-race"] if full else []), "."]
+    return Job("The Go package", command, scratch / "go", skip_reason="" if go else "Go is missing", is_go=True)
+
+
 def plan(full: bool, scratch: Path) -> list[Job]:
     # The longest comes first.
     jobs = [
         package_job("The ops", ["tests/python/ops"], full, scratch),
         pytest_job("Python tests", ["-m", "" if full else "not slow"], scratch, {}),
         package_job("The Python package", ["tests/python", "--ignore=tests/python/ops"], full, scratch),
+        go_job(full, scratch),
     ]
     program = ["scripts/with-pocl", "build/metalloid_tests"] if full else ["build/metalloid_tests"]
     # On a Mac, Metal runs the shared table of device cases, whose names end in "_metal".
@@ -135,9 +147,13 @@ def run(job: Job) -> Counter[str]:
     result = subprocess.run(
         job.command, cwd=ROOT, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, check=False
     )
-    print(f"== {job.name} (exit status {result.returncode})\n{result.stdout.decode(errors='replace')}", flush=True)
+    printed = result.stdout.decode(errors="replace")
     cases = ElementTree.parse(job.report).iter("testcase") if job.report.exists() else []
     counts = Counter(map(outcome, cases))
+    if job.is_go:
+        counts.update(GO_OUTCOMES[word] for word in re.findall(r"^ *--- (PASS|FAIL|SKIP): ", printed, re.MULTILINE))
+        printed = re.sub(r"^(=== | *--- PASS: ).*\n", "", printed, flags=re.MULTILINE)
+    print(f"== {job.name} (exit status {result.returncode})\n{printed}", flush=True)
     # A crash leaves no report.
     if result.returncode != 0 or counts.total() == 0 or job.must_print.encode() not in result.stdout:
         counts["failed"] = max(counts["failed"], 1)

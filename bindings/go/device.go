@@ -6,8 +6,12 @@ import (
 	"metalloid/internal/native"
 )
 
-// maxCalls bounds a device's streams, and the threads that wait on them. Further goroutines wait their turn.
-const maxCalls = 64
+const (
+	// maxCalls bounds a device's streams, and the threads that wait on them. Further goroutines wait their turn.
+	maxCalls = 64
+	// maxIdle bounds those that are kept. One that has run a kernel that logs or asserts holds megabytes.
+	maxIdle = 16
+)
 
 // A Device is a GPU or the CPU. There is one value for each, which lasts as long as the process.
 type Device struct {
@@ -140,5 +144,9 @@ func (p *streamPool) take(device native.Device) (native.Stream, error) {
 func (p *streamPool) put(stream native.Stream) {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
+	if len(p.idle) == maxIdle {
+		stream.Release()
+		return
+	}
 	p.idle = append(p.idle, stream)
 }

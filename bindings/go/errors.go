@@ -15,6 +15,8 @@ var (
 	ErrIndex = newError(ErrArgument, "index out of range")
 	// ErrClosed is the use of a value that is closed, nil or zero. It is also an ErrArgument.
 	ErrClosed = newError(ErrArgument, "use of a closed value")
+	// ErrFile is a model's file that cannot be read. It is also an ErrArgument.
+	ErrFile = newError(ErrArgument, "a file cannot be read")
 	// ErrCompile is a fault in a kernel's source. See [CompileError].
 	ErrCompile = errors.New("metalloid: the source does not compile")
 	// ErrAssertion is a kernel's failed assert. The device is still usable.
@@ -82,6 +84,7 @@ func newError(kind error, format string, args ...any) error {
 var kinds = map[native.Status]error{
 	native.ArgumentError:    ErrArgument,
 	native.IndexError:       ErrIndex,
+	native.FileError:        ErrFile,
 	native.AssertionError:   ErrAssertion,
 	native.DeviceError:      ErrDevice,
 	native.OutOfMemoryError: ErrOutOfMemory,

@@ -210,7 +210,7 @@ func TestModelOptionsAndMistakes(t *testing.T) {
 	expect(t, []any{model.Info().DType, model.Info().Bits}, []any{metalloid.DTypeBFloat16, 8})
 
 	expectError(t, errorOf(cpu().LoadModel(folder, &metalloid.ModelOptions{Bits: 3})), metalloid.ErrArgument, "3")
-	expectError(t, errorOf(cpu().LoadModel(t.TempDir(), nil)), metalloid.ErrArgument, "config.json")
+	expectError(t, errorOf(cpu().LoadModel(t.TempDir(), nil)), metalloid.ErrFile, "config.json")
 	for _, bad := range []metalloid.Request{
 		{}, request(1, vocabulary), request(-1, 1), {Prompt: []int32{1}, TopK: 1 << 32}, {Prompt: []int32{1}, TopP: 2},
 	} {

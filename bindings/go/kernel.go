@@ -97,61 +97,64 @@ func (p *pipeline) run(device *Device, grid Grid, arguments []any) error {
 	return device.run(func(stream native.Stream) error { return stream.Dispatch(p.Pipeline, nativeGrid, bindings) })
 }
 
-func (p *pipeline) bind(parameter *native.Argument, argument any, held *loans) (native.Binding, error) {
-	binding := native.Binding{Argument: parameter}
-	refuse := func(kind error, format string, args ...any) (native.Binding, error) {
-		problem := fmt.Sprintf(format, args...)
-		return binding, newError(kind, "argument '%s' of kernel '%s' %s", parameter.Name, p.name, problem)
-	}
-
-	if length, ok := argument.(ThreadgroupMemory); ok && parameter.Threadgroup {
-		if length < 0 {
-			return refuse(ErrArgument, "was given a length of %d", length)
-		}
-		binding.Length = int(length)
-		return binding, nil
-	} else if parameter.Threadgroup {
-		return refuse(ErrArgument, "needs a ThreadgroupMemory, but was given a %T", argument)
-	} else if ok {
-		return refuse(ErrArgument, "is not threadgroup memory")
-	}
-
-	value := reflect.Indirect(reflect.ValueOf(argument))
+func (p *pipeline) bind(parameter *native.Argument, argument any, held *loans) (binding native.Binding, err error) {
+	binding.Argument = parameter
+	length, isLength := argument.(ThreadgroupMemory)
 	holder, isMemory := argument.(interface{ contents() contents })
-	var err error
+	value := reflect.Indirect(reflect.ValueOf(argument))
 	switch {
-	case !value.IsValid() && isMemory:
-		return refuse(ErrClosed, "is a nil %T", argument)
-	case !value.IsValid():
-		return refuse(ErrArgument, "is nil")
+	case parameter.Threadgroup && !isLength:
+		return binding, p.refuse(parameter, ErrArgument, "needs a ThreadgroupMemory, but was given a %T", argument)
+	case isLength && !parameter.Threadgroup:
+		return binding, p.refuse(parameter, ErrArgument, "is not threadgroup memory")
+	case isLength && length < 0:
+		return binding, p.refuse(parameter, ErrArgument, "was given a length of %d", length)
+	case isLength:
+		binding.Length = int(length)
+	case isMemory && !value.IsValid():
+		return binding, p.refuse(parameter, ErrClosed, "is a nil %T", argument)
 	case isMemory:
-		if binding.Buffer, err = held.borrow(holder.contents()); err != nil {
-			return refuse(ErrClosed, "is a %s that is closed, or a zero value", holder.contents().what)
+		memory := holder.contents()
+		if binding.Buffer, err = held.borrow(memory); err != nil {
+			return binding, p.refuse(parameter, ErrClosed, "is a %s that is closed, or a zero value", memory.what)
 		}
-		return binding, p.check(usage{parameter, holder.contents().element, true})
+		err = p.check(usage{parameter, memory.element, true})
+	case !value.IsValid():
+		return binding, p.refuse(parameter, ErrArgument, "is nil")
 	case parameter.Writable:
-		return refuse(ErrArgument, "is writable, so it needs a *Buffer or a *Tensor, but was given a %T", argument)
+		return binding, p.refuse(parameter, ErrArgument,
+			"is writable, so it needs a *Buffer or a *Tensor, but was given a %T", argument)
+	default:
+		binding.Bytes, err = p.encode(parameter, value)
 	}
+	return binding, err
+}
 
+func (p *pipeline) refuse(parameter *native.Argument, kind error, format string, args ...any) error {
+	return newError(kind, "argument '%s' of kernel '%s' %s", parameter.Name, p.name, fmt.Sprintf(format, args...))
+}
+
+// encode returns the bytes of an argument that is passed by value.
+func (p *pipeline) encode(parameter *native.Argument, given reflect.Value) ([]byte, error) {
 	want := &parameter.Type
-	if converted, fits := convertConstant(value, want); fits {
-		value = converted
-	} else {
-		return refuse(ErrArgument, "has type %s, which cannot hold %v", want.Name, value)
+	value, fits := convertConstant(given, want)
+	if !fits {
+		return nil, p.refuse(parameter, ErrArgument, "has type %s, which cannot hold %v", want.Name, given)
 	}
-	if err := p.check(usageOf(parameter, value.Type())); err != nil {
-		return binding, err
+	u := usageOf(parameter, value.Type())
+	if err := p.check(u); err != nil {
+		return nil, err
 	}
-	binding.Bytes = bytesOf(value)
-	if missing := want.Size - len(binding.Bytes); missing > 0 {
-		if !usageOf(parameter, value.Type()).isSequence {
-			// The fields all match, so this is the padding at the end.
-			binding.Bytes = append(binding.Bytes, make([]byte, missing)...)
-		} else if len(binding.Bytes) != 0 || want.Kind != native.Scalar {
-			return refuse(ErrArgument, "needs %d bytes for one %s, but was given %d", want.Size, want.Name, len(binding.Bytes))
-		}
+	bytes := bytesOf(value)
+	switch missing := want.Size - len(bytes); {
+	case missing > 0 && !u.isSequence:
+		// The fields all match, so this is the padding at the end.
+		return append(bytes, make([]byte, missing)...), nil
+	case missing > 0 && len(bytes) != 0:
+		return nil, p.refuse(parameter, ErrArgument, "needs %d bytes for one %s, but was given %d",
+			want.Size, want.Name, len(bytes))
 	}
-	return binding, nil
+	return bytes, nil
 }
 
 // usageOf says how a value is meant. An array is one value for a vector or the like, and otherwise stands for a slice.

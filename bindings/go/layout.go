@@ -63,13 +63,12 @@ func checkElements(t reflect.Type, want *native.Type) *mismatch {
 		want.Kind == native.Scalar && (wanted == DTypeInt8 || wanted == DTypeUint8):
 		return checkPlain(t, "")
 	// Numbers may be the components of vectors, or the raw contents of structs.
-	case have != 0:
-		if leaf.Kind == native.Struct || have == wanted || (have == DTypeComplex64 && wanted == DTypeFloat32) {
-			return nil
-		}
-		return &mismatch{"", fmt.Sprintf("the elements have type %v, but the kernel's have %s", t, describe(want))}
+	case have != 0 && (leaf.Kind == native.Struct || have == wanted), have == DTypeComplex64 && wanted == DTypeFloat32:
+		return nil
 	case t.Kind() == reflect.Array && depth(t) > want.Depth():
 		return checkElements(t.Elem(), want)
+	case have != 0 || (t.Kind() != reflect.Array && t.Kind() != reflect.Struct):
+		return &mismatch{"", fmt.Sprintf("the elements have type %v, but the kernel's have %s", t, describe(want))}
 	}
 	return cmp.Or(checkValue(t, want), checkStride(t, want, ""))
 }
@@ -181,8 +180,8 @@ func compareFields(t reflect.Type, want *native.Type, path string) *mismatch {
 			return p.member == i || (other.Offset < member.Offset+member.Size && member.Offset < other.Offset+other.Size)
 		}
 		if !slices.ContainsFunc(pairs, overlaps) {
-			return differs(join(path, member.Field), "is missing from %v: in the kernel's %s it has type %s",
-				t, want.Name, describe(&member))
+			return differs(join(path, member.Field), "is missing: in the kernel's %s it has type %s",
+				want.Name, describe(&member))
 		}
 	}
 	for i := 1; i < len(pairs); i++ {

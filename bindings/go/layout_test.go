@@ -173,7 +173,6 @@ func TestAStructThatDiffersIsRefusedByItsField(t *testing.T) {
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			err := library.Run(test.kernel, metalloid.Threads(1), test.value, out)
-			t.Log(err)
 			expectError(t, err, metalloid.ErrArgument, test.field, test.words)
 			var mismatch *metalloid.LayoutError
 			if !errors.As(err, &mismatch) {

@@ -105,7 +105,12 @@ func TestAFailureReachesItsOwnGoroutineAlone(t *testing.T) {
 
 func TestNothingLeaks(t *testing.T) {
 	onEachDevice(t, func(t *testing.T, device *metalloid.Device) {
-		// The margin is for what the streams keep, and is less than one of these tensors.
+		// A stream is freed when its work fails, along with what it kept for earlier tests. That could hide a leak.
+		one := tensor(t, device, []int32{1}, 1, 1)
+		for range 64 {
+			expectError(t, errorOf(metalloid.Embedding(one, one)), metalloid.ErrIndex)
+		}
+		// The margin is for what a new stream keeps, and is less than one of these tensors.
 		const length, margin = 1 << 20, 1 << 20
 		before := must(device.MemoryInUse()) + margin
 		work := func() (*metalloid.Tensor, *metalloid.Tensor) {

@@ -22,6 +22,8 @@ const (
 	OutOfMemoryError
 	AssertionError
 	InternalError
+	OtherError
+	FileError
 )
 
 type Error struct {
