@@ -53,7 +53,7 @@ class Shape:
         """The keys and values that a step attends to."""
         config = self.config()
         kept = [min(tokens, config.sliding_window) if "sliding" in kind else tokens for kind in config.layer_types]
-        return sum(kept) * 2 * self.kv_heads * self.head_dim * torch.bfloat16.itemsize
+        return int(sum(kept) * 2 * self.kv_heads * self.head_dim * torch.bfloat16.itemsize)
 
 
 _QWEN3 = {"rope_theta": 1e6}
