@@ -210,6 +210,33 @@ TEST_F(Cuda, DroppedHandlesAreFreedOnceTheirWorkIsDone) {
   EXPECT_EQ(cuda_double::live_handles(), 0);
 }
 
+TEST_F(Cuda, OnlyAKernelThatWaitsForItselfStartsEarly) {
+  const Library library = gpu().compile({R"(
+    #include <metalloid/hopper.h>
+    kernel void plain(device const int* x, device int* y) { *y = *x; }
+    kernel void early(device const int* x, device int* y) {
+      metalloid::hopper::wait_for_earlier_kernels();
+      *y = *x;
+    })"},
+                                        {.dialect = Dialect::native});
+  const auto launch = [&](const char* name) {
+    return Launch(library.pipeline(name)).buffer(0, gpu().allocate(4)).buffer(1, gpu().allocate(4)).threads({1});
+  };
+  Graph graph(gpu());
+  for (const char* name : {"early", "early", "plain"}) graph.add(launch(name));
+  gpu().stream().replay(graph);
+  graph.update(1, launch("plain"));
+  gpu().stream().replay(graph);
+  gpu().stream().synchronize();
+
+  std::vector<bool> early;
+  for (const auto& ran : state().launches) early.push_back(ran.starts_early);
+  EXPECT_THAT(early, ElementsAre(false, true, false, false, false, false));
+  // A load through the read-only cache could be moved before the wait.
+  EXPECT_THAT(state().launches[1].ptx, testing::Not(HasSubstr("ld.global.nc")));
+  EXPECT_THAT(state().launches[2].ptx, HasSubstr("ld.global.nc"));
+}
+
 TEST_F(Cuda, AGraphIsInstantiatedOnceAndUpdatedInPlace) {
   gpu().set_pool_cap(0);
   const auto launch = [](int amount) {

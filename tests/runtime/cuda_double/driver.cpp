@@ -58,6 +58,7 @@ struct Module : Object {
 struct Node {
   Handle function = 0;
   Launch launch;
+  bool has_edge = false;
 };
 
 /// Executable or not. A node's handle is its position plus 1.
@@ -477,9 +478,21 @@ int cuGraphAddKernelNode(Handle* node, Handle graph, const Handle* after, std::s
                          const NodeParameters* call) {
   return in_context([&] {
     std::vector<Node>& nodes = find<Graph>(graph)->nodes;
-    require(nodes.empty() ? count == 0 : count == 1 && *after == nodes.size(), "a node follows the one before it");
+    require(count == 0 || (count == 1 && *after == nodes.size()), "a node follows the one before it");
     nodes.push_back(capture(*call));
+    nodes.back().has_edge = count == 1 || nodes.size() == 1;
     *node = nodes.size();
+  });
+}
+
+int cuGraphAddDependencies_v2(Handle graph, const Handle* from, const Handle* to, const void* edge, std::size_t count) {
+  return in_context([&] {
+    Node& node = find<Graph>(graph)->nodes.at(*to - 1);
+    require(count == 1 && *from + 1 == *to && !std::exchange(node.has_edge, true), "a node follows the one before it");
+    std::uint64_t bytes = 0;
+    std::memcpy(&bytes, edge, sizeof(bytes));
+    require(bytes == 0x010001, "an edge of the programmatic type leaves from the programmatic port");
+    node.launch.starts_early = true;
   });
 }
 
@@ -489,13 +502,17 @@ int cuGraphInstantiateWithFlags(Handle* handle, Handle graph, unsigned long long
     const auto executable = create<Graph>(handle);
     executable->nodes = find<Graph>(graph)->nodes;
     executable->source = graph;
+    for (const Node& node : executable->nodes) require(node.has_edge, "a node follows the one before it");
   });
 }
 
 int cuGraphExecKernelNodeSetParams(Handle executable, Handle node, const NodeParameters* call) {
   return in_context([&] {
     find<Module>(find<Graph>(find<Graph>(executable)->source)->nodes.at(node - 1).function);
-    find<Graph>(executable)->nodes.at(node - 1) = capture(*call);
+    Node& held = find<Graph>(executable)->nodes.at(node - 1);
+    const bool starts_early = held.launch.starts_early;
+    held = capture(*call);
+    held.launch.starts_early = starts_early;
   });
 }
 
