@@ -16,14 +16,14 @@ inline constexpr std::size_t kMaxSharedMemory = 227 << 10;
 struct Launch {
   int device = 0;
   std::string ptx;
-  std::array<unsigned, 3> grid = {  /// Whether its edge in a graph lets it start before the launch before it has ended.
-      bool starts_early = false;
+  std::array<unsigned, 3> grid = {};
+  unsigned block = 0;
+  unsigned shared_bytes = 0;
+  /// Sized as the PTX declares them.
+  std::vector<std::string> parameters;
+  /// Whether its edge in a graph lets it start before the launch before it has ended.
+  bool starts_early = false;
 };
-unsigned block = 0;
-unsigned shared_bytes = 0;
-/// Sized as the PTX declares them.
-std::vector<std::string> parameters;
-};  // namespace cuda_double
 
 struct State {
   // A test sets these.
