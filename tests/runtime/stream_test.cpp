@@ -118,6 +118,31 @@ TEST_P(Streams, AGraphReplaysInOrderAndUpdatesOnlyLaterReplays) {
   EXPECT_EQ(graph.size(), 3);
 }
 
+// The CPU's threads stay with a long graph from launch to launch, and leave it during one that gives them no work.
+TEST_P(Streams, EachLaunchOfALongGraphSeesAllOfTheOneBefore) {
+  constexpr int kLaunches = 600;
+  constexpr std::uint32_t kCount = 4000;
+  const char* const source = R"(
+    kernel void mirror(device int* to, const device int* from, uint i [[thread_position_in_grid]],
+                       uint count [[threads_per_grid]]) {
+      to[i] = from[count - 1 - i] + 1;
+    })";
+  const Pipeline mirror = device().compile({source}).pipeline("mirror");
+  in_threads(2, [&](int /*thread*/) {
+    const Stream stream = device().create_stream();
+    Buffer from = device().allocate(kCount * sizeof(int));
+    Buffer to = device().allocate(from.size());
+    stream.write(from, ramp(kCount));
+    Graph graph(device());
+    for (int i = 0; i < kLaunches; ++i, std::swap(to, from)) {
+      graph.add(Launch(mirror).buffer(0, to).buffer(1, from).threads({kCount}, Size3{i % 3 == 0 ? 1000U : 40U}));
+      if (i == 100) graph.add(slow(device()));
+    }
+    for (int replay = 0; replay < 3; ++replay) stream.replay(graph);
+    EXPECT_TRUE(stream.read<int>(from) == ramp(kCount, 3 * kLaunches));
+  });
+}
+
 TEST_P(Streams, ThreadsMayShareAStreamALaunchAndAGraph) {
   const Buffer data = upload(ramp(2000));
   const Launch launch = add(data, data, 1);

@@ -1,5 +1,6 @@
 #include "backends/cpu/cpu_queue.h"
 
+#include "backends/cpu/chain.h"
 #include "backends/cpu/cpu_kernel.h"
 #include "backends/launch_list.h"
 #include "core/arithmetic.h"
@@ -79,9 +80,11 @@ class Queue final : public runtime::Queue {
 
   void replay(runtime::Recording& recording) override {
     const std::scoped_lock lock(mutex_);
+    std::vector<std::unique_ptr<Task>> tasks;
     for (const auto& launch : static_cast<LaunchList&>(recording).launches) {
-      if (launch->plan) scheduler_.submit(sequence_, make_task(*launch));
+      if (launch->plan) tasks.push_back(make_task(*launch));
     }
+    for (auto& task : chain(std::move(tasks), scheduler_.max_threads())) scheduler_.submit(sequence_, std::move(task));
   }
 
   void write(const Buffer& to, std::span<const std::byte> from) override {

@@ -172,7 +172,13 @@ void Scheduler::work() {
       continue;
     }
     unlist(sequence);
-    if (task.runners_ == 0) complete(lock, sequence);
+    if (task.runners_ == 0 && task.goes_on()) {
+      task.next_part_ = 0;
+      task.joined_ = 0;
+      offer(sequence);
+    } else if (task.runners_ == 0) {
+      complete(lock, sequence);
+    }
     --busy_;
   }
 }

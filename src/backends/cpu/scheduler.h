@@ -34,6 +34,11 @@ class Task {
   /// Called once, with the time from its start to its end.
   virtual void finished(std::chrono::nanoseconds /*elapsed*/, unsigned /*threads*/) {}
 
+  /// Asked when all the parts have ended. If it says so, they are all run again before the sequence goes on.
+  virtual bool goes_on() { return false; }
+
+  std::uint64_t parts() const { return parts_; }
+
   /// If set, the task starts only after this point of another sequence.
   Point after;
 
@@ -67,6 +72,8 @@ class Scheduler {
  public:
   /// Threads start when there is work for them, and never stop: a scheduler must not be destroyed.
   explicit Scheduler(unsigned threads) : max_threads_(threads) {}
+
+  unsigned max_threads() const { return max_threads_; }
 
   /// Returns the point after the task. Waits if the sequence is very far ahead of the workers.
   Point submit(const std::shared_ptr<Sequence>& sequence, std::unique_ptr<Task> task);
