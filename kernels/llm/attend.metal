@@ -28,17 +28,6 @@ constant constexpr int kSimdGroups = THREADS / 32;
 // Less than any score, and finite, so that the difference of two is not NaN.
 constant constexpr float kNoScore = -FLT_MAX;
 
-// As in src/llm/attention.cpp.
-struct Attention {
-  int slots;
-  int window;
-  int parts;
-  float gain;
-  float epsilon;
-  // With log2(e), as the weights are powers of two.
-  float scale;
-};
-
 using Features = Pack<T, WIDTH>;
 
 // A lane's share of a key and its value.

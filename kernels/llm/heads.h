@@ -20,6 +20,17 @@ constant constexpr int kProductHeads = HEADS + 2 * KEY_HEADS;
 constant constexpr int kPairs = HEAD_SIZE / 2;
 constant constexpr int kPairsInLane = (kPairs + 31) / 32;
 
+// As in src/llm/attention.cpp.
+struct Attention {
+  int slots;
+  int window;
+  int parts;
+  float gain;
+  float epsilon;
+  // With log2(e), as the weights are powers of two.
+  float scale;
+};
+
 // A lane's share of a head: features i and i + kPairs, for every i that is the lane's number modulo 32.
 struct Pairs {
   float2 values[kPairsInLane];

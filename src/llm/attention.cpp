@@ -1,5 +1,6 @@
 #include "llm/attention.h"
 
+#include "llm/panels.h"
 #include "llm/projection.h"
 
 #include <algorithm>
@@ -17,6 +18,15 @@ struct Chunk {
   std::int32_t slots;
   float gain;
   float epsilon;
+};
+
+/// As in kernels/llm/attend_prompt_cpu.metal.
+struct PromptOnCpu {
+  std::int32_t tokens;
+  std::int32_t past;
+  std::int32_t slots;
+  std::int32_t window;
+  float scale;
 };
 
 struct Attention {
@@ -98,6 +108,20 @@ Split choose_split(const Encoder& encoder, const Config& config, std::int64_t se
   return {queries, is_short ? 1 : std::clamp<std::int64_t>(parts, 1, kMaxParts)};
 }
 
+/// On the CPU, the keys are never split. Queries that share a threadgroup share the loading of a key, which costs about
+/// as much as one of them, but leave fewer threadgroups for the cores.
+Split split_for_cpu(const Encoder& encoder, const Config& config, std::int64_t sequences) {
+  constexpr std::int64_t kMostQueries = 4;
+  const auto time_with = [&](std::int64_t queries) {
+    return groups_for(sequences * config.heads / queries, encoder.device().info().compute_units) * (queries + 1);
+  };
+  std::int64_t best = 1;
+  for (std::int64_t queries = 2; queries <= kMostQueries; ++queries) {
+    if ((config.heads / config.key_heads) % queries == 0 && time_with(queries) <= time_with(best)) best = queries;
+  }
+  return {best, 1};
+}
+
 }  // namespace
 
 void attend_to_prompt(Encoder& encoder, const AttentionLayer& layer, const Tensor& product, std::int64_t position,
@@ -133,6 +157,20 @@ void attend_to_prompt(Encoder& encoder, const AttentionLayer& layer, const Tenso
   }
   if (!output) return;
 
+  if (!encoder.for_gpu()) {
+    const PromptOnCpu prompt{chunk.tokens, chunk.first_slot, chunk.slots, narrow(window),
+                             config.score_scale * std::numbers::log2e_v<float>};
+    std::map<std::string, Macro> macros = heads.macros;
+    macros.merge(Block(encoder.device()).macros());
+    encoder.launch(
+        {.kernel = "attend_prompt_cpu",
+         .macros = macros,
+         .arguments = {Bytes::of(prompt), queries, line, *output},
+         .groups = {groups_for(config.key_heads, 1), groups_for(tokens * config.heads / config.key_heads, 32)},
+         .threads = 32});
+    return;
+  }
+
   const Tensor seen = line.slice(1, 0, past + tokens);
   const Tensor by_head = encoder.scratch("attended heads", queries.shape(), dtype);
   encoder.call("scaled_dot_product_attention",
@@ -151,7 +189,8 @@ void attend_to_cache(Encoder& encoder, const AttentionLayer& layer, const Tensor
   const Config& config = layer.config;
   const std::int64_t count = product.shape()[0];
   const std::int64_t window = window_of(layer);
-  const Split split = choose_split(encoder, config, count, std::min(longest, window));
+  const Split split = encoder.for_gpu() ? choose_split(encoder, config, count, std::min(longest, window))
+                                        : split_for_cpu(encoder, config, count);
   const bool is_split = split.parts > 1;
   const Tensor results =
       is_split ? encoder.scratch("parts", {count * config.heads, split.parts, config.head_size + 2}, DType::float32)
@@ -173,7 +212,7 @@ void attend_to_cache(Encoder& encoder, const AttentionLayer& layer, const Tensor
                             .gain = heads.gain,
                             .epsilon = config.epsilon,
                             .scale = config.score_scale * std::numbers::log2e_v<float>};
-  encoder.launch({.kernel = "attend",
+  encoder.launch({.kernel = encoder.for_gpu() ? "attend" : "attend_cpu",
                   .macros = macros,
                   .arguments = {Bytes::of(attention), sequences, heads.frequencies, heads.query_norm, heads.key_norm,
                                 product, layer.cache, results},

@@ -69,7 +69,7 @@ Model Model::load(const std::filesystem::path& folder, const LoadOptions& option
   const Device device = options.device ? *options.device : Device::best();
   // The variable lets a machine with no GPU test the GPU's kernels.
   const bool for_gpu = device.info().backend != "cpu" || environment_number("METALLOID_LLM_GPU_KERNELS", 0, 1) == 1U;
-  auto [config, weights] = load_folder(folder, device, options, false);
+  auto [config, weights] = load_folder(folder, device, options, !for_gpu);
   ModelInfo info{.architecture = config.architecture,
                  .dtype = weights.dtype,
                  .bits = fewest_bits(weights),

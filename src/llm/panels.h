@@ -5,6 +5,16 @@
 
 namespace metalloid::llm {
 
+/// The shape in kernels/llm/block_product.h that suits the processor.
+struct Block {
+  explicit Block(const Device& device);
+
+  std::map<std::string, Macro> macros() const { return {{"BLOCK_ROWS", rows}, {"BLOCK_VECTORS", vectors}}; }
+
+  std::int64_t rows = 16;
+  std::int64_t vectors = 6;
+};
+
 /// Reorders a matrix on the CPU in its own memory, once the work that writes it is done.
 void arrange_in_panels(Matrix& matrix);
 

@@ -1,6 +1,7 @@
 #include "llm/projection.h"
 
 #include "llm/matvec.h"
+#include "llm/panels.h"
 
 #include <algorithm>
 
@@ -72,7 +73,9 @@ void project_with_ops(Encoder& encoder, const Projection& projection) {
 }  // namespace
 
 void project(Encoder& encoder, const Projection& projection) {
-  if (uses_ops(encoder, projection.matrix, projection.input.shape()[0])) {
+  if (projection.matrix.in_panels) {
+    project_panels(encoder, projection);
+  } else if (uses_ops(encoder, projection.matrix, projection.input.shape()[0])) {
     project_with_ops(encoder, projection);
   } else {
     launch_matvec(encoder, projection);
@@ -100,6 +103,10 @@ void rms_norm(Encoder& encoder, const Tensor& input, const Tensor& weights, floa
 
 void embed(Encoder& encoder, const Matrix& embedding, float scale, const Tensor& tokens, std::int64_t token_stride,
            const Tensor& output) {
+  if (embedding.in_panels) {
+    embed_panels(encoder, embedding, scale, tokens, token_stride, output);
+    return;
+  }
   encoder.launch(
       {.kernel = "embed",
        .macros = {{"T", real_type(embedding)},

@@ -3,6 +3,7 @@
 
 #include "core/arithmetic.h"
 #include "llm/inventory.h"
+#include "llm/panels.h"
 #include "tensor/layout.h"
 #include "tensor/storage.h"
 
@@ -224,6 +225,7 @@ class Loader {
       }
       start += module.rows;
     }
+    if (in_panels_) arrange_in_panels(result);
     return result;
   }
 
@@ -297,7 +299,7 @@ class Loader {
   const Config& config_;
   bool gemma_;
   const Inventory& inventory_;
-  [[maybe_unused]] bool in_panels_;
+  bool in_panels_;
 };
 
 }  // namespace
