@@ -7,7 +7,8 @@
 //            those named `wrap`.
 // Threads    Any thread may use any handle, and several may at once. Nothing is thread-local.
 // Structs    One that starts with `struct_size` can grow: zero it, and set that field to its size. Zero is each field's
-//            default. A borrowed struct can grow too. The other structs never change.
+//            default. New fields lie past the old size, never in its padding. A borrowed struct can grow too. The other
+//            structs never change.
 // Text       UTF-8, ended by a zero byte.
 #pragma once
 
@@ -732,7 +733,7 @@ metalloid_error* metalloid_llm_model_get_info(const metalloid_llm_model* model, 
 metalloid_error* metalloid_llm_model_generate(const metalloid_llm_model* model, const metalloid_llm_request* request,
                                               const metalloid_llm_cache* cache, int32_t* tokens, size_t capacity,
                                               size_t* count);
-/// Checks an array of requests, which then run as one batch. `cache` may be NULL.
+/// Checks an array of requests, which then run as one batch. They lie `struct_size` apart. `cache` may be NULL.
 metalloid_error* metalloid_llm_model_start(const metalloid_llm_model* model, const metalloid_llm_request* requests,
                                            size_t request_count, const metalloid_llm_cache* cache,
                                            metalloid_llm_generation** generation);

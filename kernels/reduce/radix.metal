@@ -124,12 +124,14 @@ kernel void move_by_digit(SORT_BUFFERS, device const COUNT* ends, constant int& 
   for (int i = 0; i < ITEMS; ++i) origins[i] = Moved(SOURCE_OF(tile.at(i), tile.begin + tile.place(i)));
   threadgroup_barrier(mem_flags::mem_threadgroup);
 
+  // The input may be memory that another process has changed since it was counted. That must not send a write astray.
+  const COUNT last = COUNT(order.length - 1);
   COUNT targets[ITEMS];
   UNROLL_ON_GPU
   for (int i = 0; i < ITEMS; ++i) {
     const int slot = (i * THREADS) + thread_index;
     const Key element = Key(sorted[slot]);
-    targets[i] = offsets[digit_of(element, order, shift)] + slot;
+    targets[i] = min(offsets[digit_of(element, order, shift)] + slot, last);
     if (slot < tile.size) (values + row_start)[targets[i]] = BITS(element);
   }
   threadgroup_barrier(mem_flags::mem_threadgroup);

@@ -85,8 +85,7 @@ Enum enum_of(std::int32_t value, Enum last, std::string_view name) {
   return static_cast<Enum>(value);
 }
 
-// A struct that starts with `struct_size` has had one size so far. When one grows, its new fields must lie past its old
-// size, padding included, and these functions must take the old size too.
+// A struct that starts with `struct_size` has had one size so far. When one grows, these must take its old size too.
 
 void check_struct_size(std::size_t given, std::size_t known, std::string_view name);
 /// A caller that was built for a later release may have more fields, but must not have set them.
