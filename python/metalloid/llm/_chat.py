@@ -53,8 +53,7 @@ class Chat:
         history = list(self.messages)
         tokens = model.tokenizer.apply_chat_template([*history, message], **self._variables)
         turn = Turn(tokens, TextStream(model.tokenizer))
-        limit = model.context if max_tokens is None else max_tokens
-        generation = model.stream(turn, limit, cache=self.cache, **options)
+        generation = model.stream(turn, max_tokens, cache=self.cache, **options)
 
         def keep(has_tokens: bool) -> None:
             # A reply does not belong to a history that has been edited since.

@@ -20,7 +20,6 @@ from ._model import Model, load
 
 _FAILURE = 1
 _WRONG_USAGE = 2
-_DEFAULT_MAX_TOKENS = 256
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _EARLY_ENDS = {"max_tokens": "stopped at --max-tokens", "context": "the context is full", "cancelled": "stopped"}
 
@@ -65,12 +64,27 @@ def _blaming_usage() -> Iterator[None]:
         raise UsageError(str(error)) from None
 
 
+@contextlib.contextmanager
+def _on_ctrl_c(handler: Any) -> Iterator[None]:
+    """A job in the background, which is started with that signal ignored, goes on ignoring it."""
+    previous = signal.getsignal(signal.SIGINT)
+    signal.signal(signal.SIGINT, previous if previous is signal.SIG_IGN else handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, previous)
+
+
 def _load(flags: argparse.Namespace) -> Model:
-    with _blaming_usage():
+    try:
         device = None if flags.device is None else Device(flags.device)
+    except ValueError as error:
+        raise UsageError(f"--device: {str(error).removeprefix('id: ')}") from None
     if flags.quiet:
         os.environ["HF_HUB_DISABLE_PROGRESS_BARS"] = "1"
-    return load(flags.model, device, flags.dtype, flags.bits, flags.group_size, revision=flags.revision)
+    # As an exception, Ctrl-C would wait for the downloads in progress, or for the weights.
+    with _on_ctrl_c(signal.SIG_DFL):
+        return load(flags.model, device, flags.dtype, flags.bits, flags.group_size, revision=flags.revision)
 
 
 def _sampling(flags: argparse.Namespace) -> dict[str, Any]:
@@ -81,12 +95,16 @@ def _start_chat(model: Model, flags: argparse.Namespace) -> Chat:
     return Chat(model, flags.system, dict(flags.variable))
 
 
+def _count(tokens: int) -> str:
+    return "1 token" if tokens == 1 else f"{tokens} tokens"
+
+
 def _print_speed(model: Model, generation: Generation) -> None:
     counts = generation.statistics
     reused = f" ({counts.reused_tokens} cached)" if counts.reused_tokens else ""
     parts = [
-        f"prompt: {counts.prompt_tokens} tokens{reused}, {counts.prompt_tokens_per_second:.1f} tokens/s",
-        f"answer: {counts.generated_tokens} tokens, {counts.tokens_per_second:.1f} tokens/s",
+        f"prompt: {_count(counts.prompt_tokens)}{reused}, {counts.prompt_tokens_per_second:.1f} tokens/s",
+        f"answer: {_count(counts.generated_tokens)}, {counts.tokens_per_second:.1f} tokens/s",
         f"on {model.device}",
     ]
     if generation.finish in _EARLY_ENDS:
@@ -98,17 +116,11 @@ def _print_answer(model: Model, generation: Generation, flags: argparse.Namespac
     """Ctrl-C cancels the generation, and the result is then false. What came before it is printed as usual."""
     pieces: list[str] = []
     # A handler, unlike an exception, cannot part a piece from its token.
-    handler = signal.getsignal(signal.SIGINT)
-    if handler is not signal.SIG_IGN:
-        signal.signal(signal.SIGINT, lambda *_: generation._native.cancel_all())
-    try:
-        with generation:
-            for item in generation:
-                pieces.append(item if is_text else f"{' ' if pieces else ''}{item}")
-                if not flags.json:
-                    _write(pieces[-1])
-    finally:
-        signal.signal(signal.SIGINT, handler)
+    with _on_ctrl_c(lambda *_: generation._native.cancel_all()), generation:
+        for item in generation:
+            pieces.append(item if is_text else f"{' ' if pieces else ''}{item}")
+            if not flags.json:
+                _write(pieces[-1])
     if flags.json:
         answer = {"text": "".join(pieces) if is_text else None, "tokens": generation.tokens}
         details = {"finish": generation.finish, "device": model.device.id}
@@ -148,9 +160,8 @@ def _generate(flags: argparse.Namespace) -> None:
         tokenizer = model.tokenizer
         if not flags.raw and (has_template_flags or tokenizer._template_sources()):
             chat = _start_chat(model, flags)
-    limit = _DEFAULT_MAX_TOKENS if flags.max_tokens is None else flags.max_tokens
     with _blaming_usage():
-        generation = (chat or model).stream(prompt, limit, **_sampling(flags))
+        generation = (chat or model).stream(prompt, flags.max_tokens, **_sampling(flags))
     if not _print_answer(model, generation, flags, is_text):
         raise KeyboardInterrupt
 
@@ -211,6 +222,8 @@ def run(arguments: list[str]) -> int:
         flags = parse(arguments)
         if sys.stdout is None:
             raise OSError("cannot print the result: standard output is closed")
+        if flags.temperature == 0 and (flags.top_k, flags.top_p, flags.seed) != (None, None, None):
+            _note("metalloid: warning: --top-k, --top-p and --seed do nothing without a --temperature above 0")
         (_generate if flags.verb == "generate" else _chat)(flags)
     except KeyboardInterrupt:
         return _end_by(signal.SIGINT)

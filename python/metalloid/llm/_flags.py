@@ -81,6 +81,7 @@ def _add_common_flags(verb: argparse.ArgumentParser) -> None:
 def parse(arguments: list[str]) -> argparse.Namespace:
     generate = _Parser("metalloid generate", description="Answer a prompt with a language model.", allow_abbrev=False)
     _add_common_flags(generate)
+    generate.set_defaults(max_tokens=256)
     generate.add_argument("prompt", metavar="PROMPT", nargs="?", help="The prompt (default, or -: standard input)")
     generate.add_argument("--raw", action="store_true", help="Continue the text as it is, with no chat template")
     generate.add_argument(

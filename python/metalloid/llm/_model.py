@@ -1,7 +1,7 @@
 import functools
 import os
 import random
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -58,7 +58,7 @@ class Model:
     def generate(
         self,
         prompt: Any,
-        max_tokens: int | Sequence[int] = 256,
+        max_tokens: int | Sequence[int] | None = 256,
         *,
         temperature: float = 0.0,
         top_k: int | None = None,
@@ -69,6 +69,7 @@ class Model:
     ) -> Any:
         """Continues ids with a list of new ids, or a str with a str. A list of prompts gives a list of answers.
 
+        A prompt may also be a list of messages, for the chat template. A `max_tokens` of None is no limit.
         At a `temperature` of 0 it takes the likeliest token. Otherwise it draws from the `top_k` likeliest, and of
         those from the fewest that have `top_p` of the probability. Without a `seed`, each call draws differently.
         One of `stop_tokens`, by default the model's, is the last id of an answer; it is left out of text.
@@ -79,7 +80,7 @@ class Model:
     def stream(
         self,
         prompt: Any,
-        max_tokens: int | Sequence[int] = 256,
+        max_tokens: int | Sequence[int] | None = 256,
         *,
         temperature: float = 0.0,
         top_k: int | None = None,
@@ -103,7 +104,7 @@ class Model:
             requests.append(
                 {
                     "prompt": tokens,
-                    "max_tokens": limit,
+                    "max_tokens": self.context if limit is None else limit,
                     "temperature": temperature,
                     "top_k": 0 if top_k is None else top_k,
                     "top_p": 1 if top_p is None else top_p,
@@ -125,6 +126,8 @@ class Model:
         """Its ids, and what turns the answer into text if the prompt is text."""
         if isinstance(prompt, Turn):
             return prompt.tokens, prompt.reply
+        if isinstance(prompt, list | tuple) and prompt and isinstance(prompt[0], Mapping):
+            return self.tokenizer.apply_chat_template(prompt), TextStream(self.tokenizer)
         if not isinstance(prompt, str):
             return as_list(prompt), None
         tokens = self.tokenizer.encode(prompt)

@@ -39,6 +39,8 @@ def _to_json(value: Any, ensure_ascii: bool = False, **options: Any) -> str:
 class ChatTemplate:
     def __init__(self, source: str, path: Path) -> None:
         self._name = f"the chat template in {path}"
+        if not source.strip():
+            raise ValueError(f"{self._name} is empty")
         environment = jinja2.sandbox.ImmutableSandboxedEnvironment(
             trim_blocks=True, lstrip_blocks=True, extensions=[jinja2.ext.loopcontrols, _GenerationTag]
         )
@@ -56,7 +58,7 @@ class ChatTemplate:
             return self._template.render(variables)
         except _Refusal as error:
             raise ValueError(f"the chat template refuses these messages: {error}") from None
-        except jinja2.sandbox.SecurityError as error:
+        except jinja2.exceptions.SecurityError as error:
             raise ValueError(f"{self._name} does what its sandbox forbids: {error}") from None
         except Exception as error:
             raise ValueError(f"{self._name} failed: {type(error).__name__}: {error}") from None

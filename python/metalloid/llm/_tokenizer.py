@@ -166,7 +166,7 @@ class Tokenizer:
         return token not in self._special and self._tokenizer.id_to_token(token) is not None
 
     def _is_byte(self, token: int) -> bool:
-        return _BYTE_TOKEN.fullmatch(self._tokenizer.id_to_token(token)) is not None
+        return _BYTE_TOKEN.fullmatch(self._tokenizer.id_to_token(token) or "") is not None
 
 
 class TextStream:

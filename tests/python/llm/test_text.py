@@ -43,7 +43,8 @@ def test_a_continuation_keeps_its_first_space(tmp_path):
     save_speaker(tmp_path, "am", byte_fallback())
     model = load(tmp_path)
     assert model.generate("i") == model.generate("ié") == " am"
-    assert model.chat().send("i") == "am"
+    assert model.chat().send("i") == model.generate(HELLO, None) == "am"
+    assert model.generate([HELLO, "i"]) == ["am", " am"]
 
 
 def test_cancelling_keeps_text_that_was_held_back(tmp_path):
@@ -134,6 +135,7 @@ def test_a_template_knows_the_date(tmp_path):
         ("\n{% if %}", "tokenizer_config.json has an error in its line 2"),
         ("{{ 1 + messages }}", "tokenizer_config.json failed: TypeError"),
         ("{{" + "(" * 2000 + "1" + ")" * 2000 + "}}", "nested too deeply"),
+        ("\n", "is empty"),
         (7, "chat_template is not a string"),
     ],
     ids=lambda value: str(value)[:20],
