@@ -6,6 +6,7 @@ import (
 	"errors"
 	"math"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"testing"
 
@@ -146,7 +147,19 @@ func TestDiagnostics(t *testing.T) {
 
 	expectError(t, errorOf(cpu().Compile("kernel void f() {}\x00 junk", nil)), metalloid.ErrArgument, "zero byte")
 	expectError(t, errorOf(cpu().Compile("", &metalloid.CompileOptions{Math: 9})), metalloid.ErrArgument)
-	expectError(t, errorOf(cpu().LoadLibrary("absent.mtlib")), metalloid.ErrArgument, "absent.mtlib")
+}
+
+func TestALibraryFile(t *testing.T) {
+	command, err := exec.LookPath("../../build/metalloid")
+	if err != nil {
+		t.Skip("it needs the command line, in the checkout")
+	}
+	file := filepath.Join(t.TempDir(), "kernels.mlib")
+	expectError(t, errorOf(cpu().LoadLibrary(file)), metalloid.ErrArgument, "kernels.mlib")
+	succeed(exec.Command(command, "compile", "../../examples/saxpy.metal", "-o", file).Run())
+	library, y := closeLater(t, must(cpu().LoadLibrary(file))), buffer[float32](t, cpu(), 10, 20)
+	succeed(library.Run("saxpy", metalloid.Threads(2), 2, []float32{1, 2}, y))
+	expect(t, must(y.Read()), []float32{12, 24})
 }
 
 func TestBuffers(t *testing.T) {

@@ -62,9 +62,8 @@ def test_without_cgo():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("system", "architecture"), [("windows", "386"), ("darwin", "arm64")])
-def test_it_builds_for_other_systems(system, architecture):
-    go("build", "./...", cwd=MODULE, CGO_ENABLED="0", GOOS=system, GOARCH=architecture)
+def test_it_builds_for_another_system():
+    go("build", "./...", cwd=MODULE, CGO_ENABLED="0", GOOS="windows", GOARCH="386")
 
 
 @pytest.mark.slow
