@@ -9,8 +9,8 @@
 // no other's. Calls of different goroutines run side by side, so the contents of a buffer need the same care as those
 // of a slice.
 //
-// Close frees a value at once, or when the last call that uses it returns. Later uses give [ErrClosed], as do those of a
-// nil or zero value. The garbage collector closes what is dropped, but it does not see how full a device is.
+// Close frees a value at once, or when the last call that uses it returns. Later uses give [ErrClosed], as do those of
+// a nil or zero value. The garbage collector closes what is dropped, but it does not see how full a device is.
 //
 // The package links to libmetalloid through cgo. Without cgo it still builds, and its calls give [ErrUnavailable].
 package metalloid

@@ -136,7 +136,7 @@ func (m *Model) Start(ctx context.Context, requests []Request, cache *Cache) (*G
 
 	state := &generation{Generation: started, ctx: ctx}
 	h := newHandle(state)
-	// The watcher has only the resource, so that a long-lived ctx does not keep a dropped Generation from being collected.
+	// The watcher has only the resource, so that a dropped Generation is collected while ctx lives on.
 	r := h.resource
 	state.unwatch = context.AfterFunc(ctx, func() {
 		if r.acquire() {
@@ -147,7 +147,8 @@ func (m *Model) Start(ctx context.Context, requests []Request, cache *Cache) (*G
 	return &Generation{h}, nil
 }
 
-// Next waits for a token. It returns [io.EOF] once every sequence has ended, and the Context's error if that ended them.
+// Next waits for a token. It returns [io.EOF] once every sequence has ended, or else the Context's error
+// if that ended them.
 func (g *Generation) Next() (Output, error) {
 	r, err := orZero(g).handle.use("Generation")
 	if err != nil {

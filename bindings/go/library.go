@@ -41,8 +41,8 @@ type CompileOptions struct {
 	Debug bool
 }
 
-// Constants are function constants, by name or by their index in decimal. Each is a bool or a number, or for a vector an
-// array or a slice of those.
+// Constants are function constants, by name or by their index in decimal. Each is a bool or a number, or for a vector
+// an array or a slice of those.
 type Constants map[string]any
 
 // A Library is compiled source, whose kernels are run by name.

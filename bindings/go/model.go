@@ -6,8 +6,8 @@ import (
 	"metalloid/internal/native"
 )
 
-// A Model is a language model's weights on a device. It takes and gives token ids. Any number of goroutines may generate
-// with one at once.
+// A Model is a language model's weights on a device. It takes and gives token ids. Any number of goroutines may
+// generate with one at once.
 type Model struct {
 	handle *handle[native.Model]
 	device *Device

@@ -21,7 +21,8 @@ func check(failure *C.metalloid_error) error {
 		return nil
 	}
 	defer C.metalloid_error_release(failure)
-	err := &Error{Status: Status(C.metalloid_error_status(failure)), Message: C.GoString(C.metalloid_error_message(failure))}
+	err := &Error{Status: Status(C.metalloid_error_status(failure))}
+	err.Message = C.GoString(C.metalloid_error_message(failure))
 	for {
 		next := C.metalloid_error_diagnostic(failure, C.size_t(len(err.Diagnostics)))
 		if next == nil {

@@ -34,7 +34,9 @@ func Devices() ([]Device, error) {
 	}
 	var devices []Device
 	for i := range count {
-		next, err := newDevice(&arena{}, func(c **C.metalloid_device) *C.metalloid_error { return C.metalloid_device_at(i, c) })
+		next, err := newDevice(&arena{}, func(c **C.metalloid_device) *C.metalloid_error {
+			return C.metalloid_device_at(i, c)
+		})
 		if err != nil {
 			releaseAll(devices)
 			return nil, err

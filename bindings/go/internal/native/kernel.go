@@ -82,7 +82,8 @@ func (l library) Pipeline(name string, constants map[string]any) (Pipeline, erro
 	kernel := a.text(name)
 	values, count := a.namedValues(constants)
 	var p pipeline
-	if err := a.call(func() *C.metalloid_error { return C.metalloid_pipeline_create(l.c, kernel, values, count, &p.c) }); err != nil {
+	err := a.call(func() *C.metalloid_error { return C.metalloid_pipeline_create(l.c, kernel, values, count, &p.c) })
+	if err != nil {
 		return nil, err
 	}
 	if err := check(C.metalloid_pipeline_get_info(p.c, &p.info)); err != nil {

@@ -27,7 +27,8 @@ func (d device) LoadModel(folder string, dtype DType, bits, groupSize int) (Mode
 		group_size:  a.int32("GroupSize", groupSize),
 	}
 	var m model
-	if err := a.call(func() *C.metalloid_error { return C.metalloid_llm_model_load(path, &options, &m.c) }); err != nil {
+	err := a.call(func() *C.metalloid_error { return C.metalloid_llm_model_load(path, &options, &m.c) })
+	if err != nil {
 		return nil, err
 	}
 	if err := check(C.metalloid_llm_model_get_info(m.c, &m.info)); err != nil {
@@ -40,7 +41,7 @@ func (d device) LoadModel(folder string, dtype DType, bits, groupSize int) (Mode
 func (m model) Release() { C.metalloid_llm_model_release(m.c) }
 
 func (m model) Info() ModelInfo {
-	stopTokens := collect(m.info.stop_tokens, m.info.stop_token_count, func(token C.int32_t) int32 { return int32(token) })
+	stopTokens := collect(m.info.stop_tokens, m.info.stop_token_count, func(id C.int32_t) int32 { return int32(id) })
 	return ModelInfo{C.GoString(m.info.architecture), DType(m.info.dtype), int(m.info.bits), int(m.info.vocabulary),
 		int(m.info.context), stopTokens, int64(m.info.weight_bytes)}
 }
@@ -54,7 +55,8 @@ func (m model) Logits(tokens []int32) (Array, error) {
 	defer a.free()
 	first, count := a.tokens(tokens)
 	var logits *C.metalloid_tensor
-	if err := a.call(func() *C.metalloid_error { return C.metalloid_llm_model_logits(m.c, first, count, &logits) }); err != nil {
+	err := a.call(func() *C.metalloid_error { return C.metalloid_llm_model_logits(m.c, first, count, &logits) })
+	if err != nil {
 		return Array{}, err
 	}
 	defer C.metalloid_tensor_release(logits)

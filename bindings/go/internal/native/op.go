@@ -41,12 +41,16 @@ func (s stream) Op(name string, inputs []any, attributes map[string]any) ([]Arra
 	}
 	op := a.text(name)
 	call := C.metalloid_op_call{
-		struct_size: C.sizeof_metalloid_op_call, inputs: store(&a, values...), input_count: C.size_t(len(values)), stream: s.c,
+		struct_size: C.sizeof_metalloid_op_call,
+		inputs:      store(&a, values...),
+		input_count: C.size_t(len(values)),
+		stream:      s.c,
 	}
 	call.attributes, call.attribute_count = a.namedValues(attributes)
 	var outputs [maxResults]*C.metalloid_tensor
 	var count C.size_t
-	if err := a.call(func() *C.metalloid_error { return C.metalloid_op_run(op, &call, &outputs[0], maxResults, &count) }); err != nil {
+	err := a.call(func() *C.metalloid_error { return C.metalloid_op_run(op, &call, &outputs[0], maxResults, &count) })
+	if err != nil {
 		return nil, err
 	}
 	for _, output := range outputs[:count] {
@@ -72,7 +76,8 @@ func (s stream) toTensor(a *arena, array Array) (*C.metalloid_tensor, error) {
 	for axis, extent := range array.Shape {
 		shape[axis] = C.int64_t(extent)
 	}
-	layout := C.metalloid_layout{dtype: C.metalloid_dtype(array.DType), ndim: C.size_t(len(shape)), shape: store(a, shape...)}
+	layout := C.metalloid_layout{dtype: C.metalloid_dtype(array.DType), ndim: C.size_t(len(shape))}
+	layout.shape = store(a, shape...)
 	var tensor *C.metalloid_tensor
 	err := a.call(func() *C.metalloid_error {
 		return C.metalloid_tensor_from_buffer(s.c, array.Buffer.(buffer).c, &layout, 0, &tensor)
