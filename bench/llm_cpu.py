@@ -57,7 +57,8 @@ def write_gguf(folder: Path, kind: str, path: Path) -> None:
 
 
 def time_peer(file: Path, threads: int, options: argparse.Namespace) -> Speed:
-    flags = {"-m": file, "-t": threads, "-p": options.prompt, "-n": options.tokens, "-r": 1, "-ngl": 0, "-o": "json"}
+    flags = {"-m": file, "-t": threads, "-p": options.prompt, "-n": options.tokens}
+    flags |= {"--flash-attn": 1, "--n-gpu-layers": 0, "--repetitions": 1, "--output": "json"}
     command = [options.llama_bench, *(str(word) for pair in flags.items() for word in pair)]
     prefill, decode = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
     return Speed(prefill["avg_ts"], decode["avg_ts"])

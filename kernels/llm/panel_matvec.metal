@@ -24,7 +24,7 @@ struct Factors {
 constexpr uint place_of(uint column) { return column * BITS % 16; }
 
 inline float prepare(threadgroup Factors& factors, const device INPUT* input, const device float* norm, float epsilon,
-                    uint lane) {
+                     uint lane) {
   float sum = 0;
   return read_vector(input, norm, epsilon, lane, [&](long first, float x) {
     factors.x[first + lane] = x / float(1 << place_of(lane));
@@ -61,7 +61,7 @@ inline void multiply(thread float* totals, const thread PanelRow* rows, const th
 #else
 
 inline float prepare(threadgroup Factors& factors, const device INPUT* input, const device float* norm, float epsilon,
-                    uint lane) {
+                     uint lane) {
   return read_vector(input, norm, epsilon, lane, [&](long first, float x) { factors.x[first + lane] = x; });
 }
 

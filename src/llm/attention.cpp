@@ -119,7 +119,7 @@ Split split_for_cpu(const Encoder& encoder, const Config& config, std::int64_t s
   for (std::int64_t queries = 2; queries <= kMostQueries; ++queries) {
     if ((config.heads / config.key_heads) % queries == 0 && time_with(queries) <= time_with(best)) best = queries;
   }
-  return {best, 1};
+  return {best, 1, 32};
 }
 
 }  // namespace
@@ -196,7 +196,7 @@ void attend_to_cache(Encoder& encoder, const AttentionLayer& layer, const Tensor
       is_split ? encoder.scratch("parts", {count * config.heads, split.parts, config.head_size + 2}, DType::float32)
                : output;
 
-  const std::int64_t width = encoder.for_gpu() ? pack_width(config.head_size, layer.weights.dtype) : 1;
+  const std::int64_t width = pack_width(config.head_size, layer.weights.dtype);
   const std::int64_t packs = config.head_size / width;
   const Heads heads(layer, product);
   std::map<std::string, Macro> macros = heads.macros;
@@ -217,7 +217,7 @@ void attend_to_cache(Encoder& encoder, const AttentionLayer& layer, const Tensor
                   .arguments = {Bytes::of(attention), sequences, heads.frequencies, heads.query_norm, heads.key_norm,
                                 product, layer.cache, results},
                   .groups = {groups_for(split.parts, 1), groups_for(config.heads, split.queries), groups_for(count, 1)},
-                  .threads = encoder.for_gpu() ? split.threads : 32U});
+                  .threads = split.threads});
   if (!is_split) return;
 
   macros.insert_or_assign("OUT", output.dtype());

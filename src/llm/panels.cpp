@@ -12,7 +12,7 @@ using ops::ceil_div;
 
 constexpr std::uint32_t kLanes = 32;
 /// With more, it pays to turn the weights into floats first.
-constexpr std::int64_t kMostMatvecVectors = 3;
+constexpr std::int64_t kMostMatvecVectors = 4;
 constexpr std::int64_t kSlabColumns = 128;
 constexpr std::int64_t kMostTileVectors = 96;
 constexpr std::int64_t kLeastTileVectors = 24;
@@ -65,8 +65,9 @@ KernelLaunch launch_of(const Projection& projection, std::string_view kernel) {
   for (const Matrix* each : {&matrix, is_gated ? projection.up : &matrix}) {
     launch.arguments.emplace_back(each->values);
     // The values stand in for what a matrix lacks.
-    for (const auto* part : {&each->scales, &each->offsets, &each->bias})
+    for (const auto* part : {&each->scales, &each->offsets, &each->bias}) {
       launch.arguments.emplace_back(part->value_or(each->values));
+    }
   }
   launch.arguments.emplace_back(projection.output);
   return launch;

@@ -18,7 +18,7 @@ def load(model, folder):
 def test_odd_sizes_with_biases(tmp_path):
     model = model_folders.random_model("llama", num_attention_heads=3, **ODD, **BIASES)
     loaded = load(model, tmp_path)
-    for length in (1, 3, 4, 13, 101):
+    for length in (1, 4, 5, 13, 101):
         decoder_checks.check_logits(loaded, model, model.prompt(length))
     # The caches end before, at and after a block of 32 keys.
     prompts = [model.prompt(length) for length in (1, 30, 62, 5, 9)]
