@@ -164,7 +164,7 @@ enum {
 
 /// An input, an attribute, a setting, a function constant or a template argument.
 typedef struct metalloid_value {
-  /// Inputs go by their order, and need none.
+  /// Inputs go by their order. One needs no name, and may not have that of another.
   const char* name;
   metalloid_value_kind kind;
   /// A number that is an input is converted to this, unless it is METALLOID_DTYPE_NONE.
@@ -459,6 +459,7 @@ metalloid_error* metalloid_tensor_get_info(const metalloid_tensor* tensor, const
 /// The address of the element at index (0, ..., 0), as in `metalloid_buffer_info`. It does not wait for queued work.
 metalloid_error* metalloid_tensor_get_data(const metalloid_tensor* tensor, void** data);
 /// A handle to all the memory that it shares with its views. Work on that should go to the tensor's stream.
+/// A buffer is never read-only: if the tensor is, it is up to you not to write it.
 metalloid_error* metalloid_tensor_buffer(const metalloid_tensor* tensor, metalloid_buffer** buffer);
 /// A handle to its stream.
 metalloid_error* metalloid_tensor_stream(const metalloid_tensor* tensor, metalloid_stream** stream);

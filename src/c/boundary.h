@@ -58,6 +58,7 @@ metalloid_error* give(T* result, Body body, const char* function = __builtin_FUN
 /// The same, for a new handle that is made from what `body` returns.
 template <typename Handle, typename Body>
 metalloid_error* create(Handle** result, Body body, const char* function = __builtin_FUNCTION()) noexcept {
+  // NOLINTNEXTLINE(bugprone-unhandled-exception-at-new): `give` catches it
   return give(result, [&] { return new Handle(body()); }, function);
 }
 
@@ -66,7 +67,7 @@ void check_array(const void* first, std::size_t count, std::size_t element_size,
 
 template <typename T>
 std::span<T> array(T* first, std::size_t count, std::string_view name) {
-  check_array(first, count, sizeof(T), name);
+  check_array(static_cast<const void*>(first), count, sizeof(T), name);
   return {first, count};
 }
 

@@ -117,7 +117,8 @@ metalloid_error* with_launch(Handle* launch, Body body, const char* function = _
 }
 
 Source to_source(const char* text, const char* path) {
-  if (text == nullptr) return Source::from_file(need_text(path, "the source, like the path,"));
+  if (text == nullptr && path == nullptr) refuse("both the source and the path", "are NULL");
+  if (text == nullptr) return Source::from_file(path);
   return path == nullptr ? Source{text} : Source{text, path};
 }
 

@@ -75,6 +75,12 @@ std::span<metalloid_tensor*> cleared(metalloid_tensor** outputs, std::size_t cou
   return places;
 }
 
+/// Inputs go by their order, so a name can only confirm it.
+void check_name(const metalloid_value& input, std::size_t position, const std::string& expected) {
+  if (input.name == nullptr || input.name == expected) return;
+  refuse(fmt::format("input {}", position), fmt::format("is '{}', but was given as '{}'", expected, input.name));
+}
+
 TemplateArgument to_template_argument(const metalloid_value& value) {
   const std::string name = need_text(value.name, "a template argument's name");
   if (value.kind == METALLOID_VALUE_BOOL) return {name, value.integer != 0};
@@ -86,7 +92,7 @@ TemplateArgument to_template_argument(const metalloid_value& value) {
   return {name, static_cast<std::int32_t>(value.integer)};
 }
 
-KernelCall to_kernel_call(const metalloid_custom_kernel_call& given) {
+KernelCall to_kernel_call(const std::vector<std::string>& input_names, const metalloid_custom_kernel_call& given) {
   KernelCall call{.inputs = {},
                   .output_shapes = {},
                   .output_dtypes = {},
@@ -94,6 +100,7 @@ KernelCall to_kernel_call(const metalloid_custom_kernel_call& given) {
                   .threadgroup = to_size(given.threadgroup),
                   .stream = where(given.stream)};
   for (const metalloid_value& input : array(given.inputs, given.input_count, "inputs")) {
+    if (const std::size_t i = call.inputs.size(); i < input_names.size()) check_name(input, i, input_names[i]);
     if (input.kind == METALLOID_VALUE_TENSOR) {
       call.inputs.emplace_back(get(input.tensor));
     } else {
@@ -139,7 +146,9 @@ struct Call {
                 .half_precision = given.half_precision,
                 .software_float64 = given.software_float64,
                 .stream = where(given.stream)} {
+    const std::vector<OpDefinition::Input>& declared = detail::Access::state(op)->definition.inputs;
     for (const metalloid_value& input : array(given.inputs, given.input_count, "inputs")) {
+      if (const std::size_t i = inputs.size(); i < declared.size()) check_name(input, i, declared[i].name);
       inputs.push_back(to_op_input<Array>(input));
     }
     if (given.variant != nullptr) options.variant = given.variant;
@@ -179,7 +188,8 @@ metalloid_error* metalloid_custom_kernel_run(const metalloid_custom_kernel* kern
   return guard([&] {
     const auto& given = read_struct(call, "metalloid_custom_kernel_call");
     const std::span places = cleared(outputs, given.output_count);
-    hand_over(need(kernel, "the kernel").value(to_kernel_call(given)), places);
+    const MetalKernel& run = need(kernel, "the kernel").value;
+    hand_over(run(to_kernel_call(run.definition().input_names, given)), places);
   });
 }
 

@@ -16,9 +16,20 @@ static_assert(describe(DType::complex64) == METALLOID_DTYPE_COMPLEX64);
 
 bool is_dtype(metalloid_dtype dtype) { return dtype >= METALLOID_DTYPE_BOOL && dtype <= METALLOID_DTYPE_COMPLEX64; }
 
+/// A number in the wrong field would otherwise count as 0 in silence.
+void check_field(const metalloid_value& value) {
+  if (value.kind == METALLOID_VALUE_FLOAT && value.real == 0 && value.integer != 0) {
+    refuse("a METALLOID_VALUE_FLOAT", "must be in `real`, not in `integer`");
+  }
+  if (is_number(value) && value.kind != METALLOID_VALUE_FLOAT && value.integer == 0 && value.real != 0) {
+    refuse("an integer or a bool", "must be in `integer`, not in `real`");
+  }
+}
+
 /// Calls `use` with the number that the value holds, in its own type.
 template <typename Result, typename Use>
 Result visit_number(const metalloid_value& value, Use use) {
+  check_field(value);
   if (value.kind == METALLOID_VALUE_BOOL) return use(value.integer != 0);
   if (value.kind == METALLOID_VALUE_INT) return use(value.integer);
   if (value.kind == METALLOID_VALUE_UINT) return use(static_cast<std::uint64_t>(value.integer));
@@ -32,6 +43,7 @@ std::vector<To> to_vector(const From* first, std::size_t count, std::string_view
 }
 
 Attribute to_attribute(const metalloid_value& value) {
+  check_field(value);
   switch (value.kind) {
     case METALLOID_VALUE_BOOL:
       return value.integer != 0;

@@ -122,8 +122,8 @@ void test_custom_kernels(void) {
   OK(metalloid_custom_kernel_create(&definition, &kernel));
 
   metalloid_tensor *x = matrix(), *y;
-  const metalloid_value inputs[] = {TENSOR(x),
-                                    {.kind = METALLOID_VALUE_FLOAT, .real = 5.5, .dtype = METALLOID_DTYPE_INT32}};
+  const metalloid_value inputs[] = {
+      TENSOR(x), {.name = "by", .kind = METALLOID_VALUE_FLOAT, .real = 5.5, .dtype = METALLOID_DTYPE_INT32}};
   metalloid_value templates[] = {{.name = "T", .kind = METALLOID_VALUE_DTYPE, .dtype = METALLOID_DTYPE_INT32},
                                  {.name = "ADD", .kind = METALLOID_VALUE_BOOL, .integer = 1},
                                  {.name = "N", .kind = METALLOID_VALUE_INT, .integer = 7}};
@@ -219,6 +219,12 @@ void test_ops(void) {
   CHECK(was(outputs[0], (float[]){1, 2, 2.5, 2.5, 2.5, 2.5}, 6));
   inputs[1] = (metalloid_value){.tensor = x};
   FAILS(metalloid_op_run("clamp", &call, outputs, 1, NULL), ARGUMENT, "no kind");
+  inputs[1] = (metalloid_value){.kind = METALLOID_VALUE_FLOAT, .integer = 2};
+  FAILS(metalloid_op_run("clamp", &call, outputs, 1, NULL), ARGUMENT, "must be in `real`");
+  inputs[1] = (metalloid_value){.kind = METALLOID_VALUE_INT, .real = 2};
+  FAILS(metalloid_op_run("clamp", &call, outputs, 1, NULL), ARGUMENT, "must be in `integer`");
+  inputs[1] = (metalloid_value){.name = "max", .kind = METALLOID_VALUE_INT};
+  FAILS(metalloid_op_run("clamp", &call, outputs, 1, NULL), ARGUMENT, "input 1 is 'min'");
 
   const metalloid_value absent[] = {TENSOR(x), TENSOR(x), {.kind = METALLOID_VALUE_NONE}};
   call.inputs = absent;
