@@ -35,13 +35,14 @@ class Finder {
   Inventory inventory() {
     check_requested_bits();
     const std::string body = first_with("norm.weight", {"model.", "language_model.model.", "model.language_model."});
+    const std::string head = first_with(".weight", {"lm_head", "language_model.lm_head"});
     Inventory result;
-    find_ends(body + "embed_tokens", first_with(".weight", {"lm_head", "language_model.lm_head"}), result);
+    find_ends(body + "embed_tokens", head, result);
     for (std::size_t i = 0; i < config_.layers.size(); ++i) {
       result.layers.push_back(layer(fmt::format("{}layers.{}.", body, i)));
     }
     result.final_norm = norm(body + "norm", config_.hidden_size);
-    check_all_are_used();
+    check_all_are_used(body, head);
 
     const Module& first = result.layers.front().attention_in.modules.front();
     result.dtype = options_.dtype.value_or((first.scales != nullptr ? first.scales : first.values)->dtype);
@@ -56,7 +57,7 @@ class Finder {
     quantization_->refuse("bits", fmt::format("{} were asked for, and weights are not quantised twice", options_.bits));
   }
 
-  /// A multimodal checkpoint has had several names for its text model.
+  /// A multimodal checkpoint has had several names for its text model. The second prefix is its usual one.
   std::string first_with(const char* suffix, std::initializer_list<std::string> prefixes) const {
     for (const std::string& prefix : prefixes) {
       if (checkpoint_.contains(prefix + suffix)) return prefix;
@@ -163,16 +164,12 @@ class Finder {
     }
   }
 
-  bool can_be_ignored(std::string_view name) const {
-    if (name.ends_with("rotary_emb.inv_freq")) return true;
-    if (name.starts_with("model.")) name.remove_prefix(name.find('.') + 1);
-    return family_.multimodal && (name.starts_with("vision_tower.") || name.starts_with("multi_modal_projector."));
-  }
-
-  /// A tensor with no place means that the config describes another model.
-  void check_all_are_used() const {
+  /// A tensor with no place in the decoder means that the config describes another model. What lies beside the decoder,
+  /// such as a vision tower, cannot change its logits.
+  void check_all_are_used(const std::string& body, const std::string& head) const {
     for (const auto& [name, stored] : checkpoint_) {
-      if (used_.contains(&stored) || can_be_ignored(name)) continue;
+      const bool is_within = name.starts_with(body) || name.starts_with(head + ".");
+      if (!is_within || used_.contains(&stored) || name.ends_with("rotary_emb.inv_freq")) continue;
       refuse(fmt::format("tensor '{:.200}' has no place in the {} model that config.json describes", name,
                          config_.architecture));
     }

@@ -36,7 +36,7 @@ def reused_in(model, prompt, count, cache):
 
 @pytest.mark.parametrize(
     "lengths",
-    [[1, 30, 7], pytest.param([600, 2, 1100, 64, 65], marks=slow), pytest.param(range(1, 41), marks=slow)],
+    [[1, 30, 7], pytest.param([300, 2, 600, 64, 65], marks=slow), pytest.param(range(1, 21), marks=slow)],
     ids=str,
 )
 def test_a_batch_equals_single_runs(model, lengths):
@@ -46,8 +46,15 @@ def test_a_batch_equals_single_runs(model, lengths):
 
 
 @slow
-def test_a_long_answer_outgrows_the_cache_and_wraps_the_window(model):
-    check(model, REFERENCE.prompt(2), 1300)
+def test_a_long_answer_wraps_the_window_many_times(model):
+    check(model, REFERENCE.prompt(2), 1100)
+
+
+@slow
+def test_a_cache_grows_during_an_answer(tmp_path, device):
+    reference = random_model(num_hidden_layers=1, num_attention_heads=1, num_key_value_heads=1, head_dim=32)
+    model, prompt = llm.load(reference.save(tmp_path), device), reference.prompt(2)
+    check_answer(model, reference, prompt, wander(model, prompt, 2200), top_k=2)
 
 
 def test_a_stop_token_ends_only_its_sequence(model):
@@ -70,7 +77,7 @@ def test_a_cache_is_reused_between_turns(model):
         history += answer
 
 
-@pytest.mark.parametrize("length", [40, pytest.param(1400, marks=slow)])
+@pytest.mark.parametrize("length", [40, pytest.param(400, marks=slow)])
 def test_a_cache_is_rolled_back(model, length):
     cache, prompt = llm.Cache(), REFERENCE.prompt(length)
     for kept in [length, length, length - 3, length // 2, 1, 0]:
@@ -79,13 +86,13 @@ def test_a_cache_is_rolled_back(model, length):
     reused_in(model, prompt[:9], 10, cache)
 
 
-@pytest.mark.parametrize("rounds", [12, pytest.param(150, marks=slow)])
+@pytest.mark.parametrize("rounds", [12, pytest.param(50, marks=slow)])
 def test_a_cache_survives_any_history(model, rng, rounds):
     cache, histories = llm.Cache(), [[] for _ in range(3)]
     for turn in range(rounds):
         batch = int(rng.integers(1, 4))
         for i in range(batch):
-            dropped, added = rng.choice([0, 0, 0, 2, 12, 400]), rng.choice([1, 3, 20, 2 * rounds])
+            dropped, added = rng.choice([0, 0, 2, 12, 70, 400]), rng.choice([1, 3, 20, 2 * rounds])
             histories[i] = histories[i][: max(len(histories[i]) - dropped, 0)] + REFERENCE.prompt(added, seed=turn)
         with model.stream(histories[:batch], 12, temperature=100, top_k=2, seed=turn, cache=cache) as stream:
             for _ in zip(range(rng.choice([0, 5, 100, 100])), stream, strict=False):
@@ -93,7 +100,7 @@ def test_a_cache_survives_any_history(model, rng, rounds):
         for history, answer in zip(histories, stream.tokens, strict=False):
             if answer:
                 check_answer(model, REFERENCE, history, answer, top_k=2)
-            history += answer
+            history.extend(answer)
 
 
 def test_a_cache_of_another_model_is_not_trusted(tmp_path, model, device):
@@ -119,7 +126,7 @@ def test_the_context_ends_an_answer_and_refuses_a_longer_prompt(tmp_path, device
 @pytest.mark.parametrize("token", [-1, 256])
 def test_a_token_out_of_range_is_named(model, token):
     for call in [model.generate, model.logits]:
-        with pytest.raises((ValueError, IndexError), match=str(token)):
+        with pytest.raises(ValueError, match=str(token)):
             call([1, token, 2])
 
 

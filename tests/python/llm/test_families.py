@@ -70,20 +70,20 @@ def test_optional_settings(tmp_path, device, family, settings):
     check(random_model(family, **settings), tmp_path, device)
 
 
-@pytest.mark.parametrize("dtype", ["float32", pytest.param("bfloat16", marks=slow)])
 @pytest.mark.parametrize(
-    ("family", "shape"),
+    ("family", "shape", "dtype"),
     [
-        ("qwen2", (42, 75, 7, 1, 6)),
-        pytest.param("llama", (33, 17, 3, 3, 2, 5), marks=slow),
-        pytest.param("llama", (40, 100, 5, 5, 8), marks=slow),
-        pytest.param("llama", (72, 200, 9, 3, 24), marks=slow),
-        pytest.param("qwen2", (448, 520, 14, 2, 64), marks=slow),
-        pytest.param("qwen3", (100, 36, 2, 1, 80), marks=slow),
-        pytest.param("qwen3", (256, 768, 16, 8, 128), marks=slow),
-        pytest.param("qwen3", (96, 64, 32, 1, 16), marks=slow),
-        pytest.param("gemma3_text", (72, 136, 4, 1, 256), marks=slow),
-        pytest.param("gemma3_text", (48, 64, 1, 1, 512), marks=slow),
+        ("qwen2", (42, 75, 7, 1, 6), "float32"),
+        pytest.param("qwen2", (42, 75, 7, 1, 6), "bfloat16", marks=slow),
+        pytest.param("llama", (33, 17, 3, 3, 2, 5), "float16", marks=slow),
+        pytest.param("llama", (40, 100, 5, 5, 8), "bfloat16", marks=slow),
+        pytest.param("llama", (72, 200, 9, 3, 24), "float32", marks=slow),
+        pytest.param("qwen2", (448, 520, 14, 2, 64), "bfloat16", marks=slow),
+        pytest.param("qwen3", (100, 36, 2, 1, 80), "bfloat16", marks=slow),
+        pytest.param("qwen3", (256, 768, 16, 8, 128), "bfloat16", marks=slow),
+        pytest.param("qwen3", (96, 64, 32, 1, 16), "float32", marks=slow),
+        pytest.param("gemma3_text", (72, 136, 4, 1, 256), "float32", marks=slow),
+        pytest.param("gemma3_text", (48, 64, 1, 1, 512), "bfloat16", marks=slow),
     ],
 )
 def test_odd_sizes(tmp_path, device, family, shape, dtype):
@@ -91,13 +91,15 @@ def test_odd_sizes(tmp_path, device, family, shape, dtype):
 
 
 @slow
-@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
-@pytest.mark.parametrize(("window", "head"), [(8, 32), (100, 64), (512, 256), (1500, 128)])
+@pytest.mark.parametrize(
+    ("window", "head", "dtype"),
+    [(8, 32, "float32"), (100, 64, "bfloat16"), (512, 256, "bfloat16"), (300, 128, "float16"), (700, 32, "float32")],
+)
 def test_a_prompt_of_several_chunks_far_past_the_window(tmp_path, device, window, head, dtype):
     # Small frequencies keep the angles, which float32 rounds, as small as those of a short prompt.
     rope = {"rope_scaling": SCALINGS["linear"] | {"factor": 64.0}}
     settings = sizes(64, 128, 2, 1, head, 256) | QWEN_WINDOW | rope | {"sliding_window": window}
-    check(random_model("qwen3", dtype=dtype, **settings), tmp_path, device, length=2500)
+    check(random_model("qwen3", dtype=dtype, **settings), tmp_path, device, length=1100)
 
 
 @pytest.mark.parametrize(

@@ -73,9 +73,9 @@ def test_a_stored_head_that_differs_is_not_tied(tmp_path):
     check(reference.save(tmp_path), reference)
 
 
-def test_saved_frequencies_are_ignored(tmp_path):
+def test_tensors_that_cannot_change_the_logits_are_ignored(tmp_path):
     reference = random_model()
-    extra = {"model.layers.0.self_attn.rotary_emb.inv_freq": np.ones(8, np.float32)}
+    extra = {"model.layers.0.self_attn.rotary_emb.inv_freq": np.ones(8), "v_head.weight": np.ones(64)}
     check(with_tensors(reference, extra).save(tmp_path), reference)
 
 
@@ -144,6 +144,7 @@ BAD_SETTINGS = [
     ("llama", {"rope_scaling": "linear"}, "rope_scaling"),
     ("llama", {"rope_theta": -1}, "rope_theta is -1"),
     ("llama", {"rope_theta": 1e300}, "rope_theta"),
+    ("llama", {"rope_traditional": True}, "interleaved"),
     ("llama", {"partial_rotary_factor": 0.5}, "partial_rotary_factor"),
     ("llama", {"rope_parameters": {"partial_rotary_factor": 0.5}}, "partial_rotary_factor"),
     ("gemma3_text", {"layer_types": ["full_attention"]}, "2 entries"),
@@ -215,6 +216,7 @@ def test_damaged_json(tmp_path, name, text, words):
         (EMBEDDING, np.ones((256, 64)), "float64"),
         ("model.layers.0.self_attn.q_proj.bias", np.ones(64, np.float32), "no place"),
         ("model.layers.0.self_attn.q_norm.weight", np.ones(16, np.float32), "no place"),
+        ("lm_head.bias", np.ones(256, np.float32), "no place"),
         ("model.layers.2.input_layernorm.weight", np.ones(64, np.float32), "no place"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

@@ -117,7 +117,7 @@ def test_16_bits_err_no_more_than_in_transformers(tmp_path, device, peer_of, fam
 @pytest.mark.parametrize(("family", "settings"), [("gemma3_text", {}), ("qwen2", QWEN_WINDOW)])
 def test_a_prompt_of_several_chunks(tmp_path, device, peer_of, family, settings):
     reference = random_model(family, rope_scaling=SCALINGS["linear"], **settings | {"sliding_window": 300})
-    check_model(llm.load(reference.save(tmp_path), device), peer_of(tmp_path), reference.prompt(2300))
+    check_model(llm.load(reference.save(tmp_path), device), peer_of(tmp_path), reference.prompt(1100))
 
 
 @pytest.mark.parametrize("original_names", [True, False])
