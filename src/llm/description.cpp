@@ -73,6 +73,16 @@ void check_is_supported(const Settings& model) {
   }
 }
 
+/// No tensor's shape would show that a default is wrong for these, and transformers takes no null for them.
+void check_for_nulls(const Settings& model) {
+  std::vector<const char*> keys = {"max_position_embeddings", "num_attention_heads", "query_pre_attn_scalar",
+                                   "rms_norm_eps"};
+  if (!model.has("rope_parameters")) keys.insert(keys.end(), {"rope_theta", "rope_local_base_freq"});
+  for (const char* key : keys) {
+    if (model.is_null(key)) model.refuse(key, "it must be a number");
+  }
+}
+
 void read_sizes(const Settings& model, const Defaults& defaults, Config& config) {
   config.vocabulary = model.integer("vocab_size", 1, kMaxVocabulary).value_or(defaults.vocabulary);
   config.context = model.integer("max_position_embeddings", 1, kMaxInteger).value_or(defaults.context);
@@ -248,6 +258,7 @@ Description read_description(const std::filesystem::path& folder) {
   const Defaults& defaults = defaults_of(model, type);
   check_is_decoder(top);
   check_is_supported(model);
+  check_for_nulls(model);
 
   const Family family = read_family(top, model, type, multimodal);
   Config config;

@@ -22,6 +22,7 @@ void check_form(const Settings& rope, const Settings& model) {
       settings->refuse("partial_rotary_factor", "only RoPE over the whole head is supported");
     }
   }
+  if (rope.is_null("rope_theta")) rope.refuse("rope_theta", "it must be a number");
   if (model.flag("rope_traditional") == true) model.refuse("rope_traditional", "interleaved RoPE is not supported");
   for (const char* key : {"full_attention", "sliding_attention"}) {
     if (rope.has(key)) rope.refuse(key, "RoPE cannot be set for each kind of layer here");
