@@ -43,7 +43,8 @@ Pairs load_pairs(const device Type* head, uint lane) {
   Pairs pairs = {};
 #pragma unroll
   for (int i = 0; i < kPairsInLane; ++i) {
-    if (has_pair(i, lane)) pairs.values[i] = float2(head[i * 32 + int(lane)], head[kPairs + i * 32 + int(lane)]);
+    if (!has_pair(i, lane)) continue;
+    pairs.values[i] = float2(float(head[i * 32 + int(lane)]), float(head[kPairs + i * 32 + int(lane)]));
   }
   return pairs;
 }

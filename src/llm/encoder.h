@@ -35,7 +35,6 @@ class Encoder {
 
   Device device() const { return stream_.device(); }
   bool for_gpu() const { return for_gpu_; }
-  bool is_recording() const { return graph_ != nullptr; }
 
   /// Defines the macros of kernels/ops/common.h besides, and OVERLAPS for kernels/llm/order.h.
   void launch(KernelLaunch kernel);

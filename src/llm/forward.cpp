@@ -59,7 +59,7 @@ class Pass {
 
   /// Scratch memory with a row for each token, of the type that suits that matrix.
   Tensor vectors(std::string_view name, std::int64_t length, const Matrix& matrix) {
-    return encoder_.scratch(name, {count_, length}, best_vector_type(encoder_, matrix, count_));
+    return encoder_.scratch(name, {count_, length}, best_vector_type(matrix, count_));
   }
 
  private:

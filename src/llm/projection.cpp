@@ -16,22 +16,29 @@ struct Lookup {
 };
 
 /// The op library's products take more launches, but read the matrix only once.
-bool uses_ops(const Encoder& encoder, const Matrix& matrix, std::int64_t vectors) {
+bool uses_ops(const Matrix& matrix, std::int64_t vectors) {
   constexpr std::int64_t kLargeMatrix = std::int64_t{6} << 20;
-  // They expand a quantised matrix into scratch memory, and a graph would keep that of each.
-  if (matrix.in_panels || (matrix.bits != 0 && encoder.is_recording())) return false;
-  return vectors > (matrix.bits == 0 && matrix.rows * matrix.columns >= kLargeMatrix ? 4 : 8);
+  return !matrix.in_panels && vectors > (matrix.bits == 0 && matrix.rows * matrix.columns >= kLargeMatrix ? 4 : 8);
 }
 
 void multiply(Encoder& encoder, const Matrix& matrix, const Tensor& input, const Tensor& output) {
+  constexpr std::int64_t kMostExpanded = std::int64_t{1} << 26;
   const auto real_rows = [&](const std::optional<Tensor>& padded) { return padded.value().slice(0, 0, matrix.rows); };
-  if (matrix.bits == 0) {
-    encoder.call("linear", {input, real_rows(matrix.values)}, {}, output);
-  } else {
-    encoder.call("quantized_matmul",
-                 {input, real_rows(matrix.values), real_rows(matrix.scales), real_rows(matrix.offsets)},
-                 {{"bits", matrix.bits}, {"group_size", matrix.group_size}}, output);
+  Tensor values = real_rows(matrix.values);
+  if (matrix.bits != 0) {
+    const Attributes format = {{"bits", matrix.bits}, {"group_size", matrix.group_size}};
+    // `quantized_matmul` expands a band at a time, but into memory of its own, which a graph would keep for each
+    // matrix.
+    if (matrix.rows * matrix.columns > kMostExpanded) {
+      encoder.call("quantized_matmul", {input, values, real_rows(matrix.scales), real_rows(matrix.offsets)}, format,
+                   output);
+      return;
+    }
+    const Tensor expanded = encoder.scratch("expanded", {matrix.rows, matrix.columns}, input.dtype());
+    encoder.call("dequantize", {values, real_rows(matrix.scales), real_rows(matrix.offsets)}, format, expanded);
+    values = expanded;
   }
+  encoder.call("linear", {input, values}, {}, output);
 }
 
 void project_with_ops(Encoder& encoder, const Projection& projection) {
@@ -75,15 +82,15 @@ void project_with_ops(Encoder& encoder, const Projection& projection) {
 void project(Encoder& encoder, const Projection& projection) {
   if (projection.matrix.in_panels) {
     project_panels(encoder, projection);
-  } else if (uses_ops(encoder, projection.matrix, projection.input.shape()[0])) {
+  } else if (uses_ops(projection.matrix, projection.input.shape()[0])) {
     project_with_ops(encoder, projection);
   } else {
     launch_matvec(encoder, projection);
   }
 }
 
-DType best_vector_type(const Encoder& encoder, const Matrix& matrix, std::int64_t vectors) {
-  return uses_ops(encoder, matrix, vectors) ? real_type(matrix) : DType::float32;
+DType best_vector_type(const Matrix& matrix, std::int64_t vectors) {
+  return uses_ops(matrix, vectors) ? real_type(matrix) : DType::float32;
 }
 
 void rms_norm(Encoder& encoder, const Tensor& input, const Tensor& weights, float epsilon, const Tensor& output,

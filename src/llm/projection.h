@@ -27,7 +27,7 @@ struct Projection {
 void project(Encoder& encoder, const Projection& projection);
 
 /// The type that `project` handles best, for that many vectors between two products.
-DType best_vector_type(const Encoder& encoder, const Matrix& matrix, std::int64_t vectors);
+DType best_vector_type(const Matrix& matrix, std::int64_t vectors);
 
 /// The RMS norm of each row of `input`, written or added to `output`.
 void rms_norm(Encoder& encoder, const Tensor& input, const Tensor& weights, float epsilon, const Tensor& output,
