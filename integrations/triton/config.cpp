@@ -131,14 +131,14 @@ std::optional<std::string> Parameters::text(const std::string& key) {
   return found->second;
 }
 
-std::int64_t Parameters::integer(const std::string& key, std::int64_t fallback, std::int64_t least) {
+std::int64_t Parameters::integer(const std::string& key, std::int64_t fallback, std::int64_t least, std::int64_t most) {
   const auto given = text(key);
   if (!given) return fallback;
   std::int64_t value = 0;
   const char* end = given->data() + given->size();
   if (const auto [stop, error] = std::from_chars(given->data(), end, value);
-      error != std::errc{} || stop != end || value < least) {
-    refuse("the parameter '{}' must be an integer of at least {}, but is '{}'", key, least, *given);
+      error != std::errc{} || stop != end || value < least || value > most) {
+    refuse("the parameter '{}' must be an integer from {} to {}, but is '{}'", key, least, most, *given);
   }
   return value;
 }
@@ -164,7 +164,8 @@ std::map<std::string, std::string> Parameters::with_prefix(std::string_view pref
 void Parameters::refuse_unread(std::string_view subject) const {
   for (const auto& [key, value] : values_) {
     // The server has parameters of its own.
-    if (!read_.contains(key) && !key.starts_with("TRITON_")) refuse("the parameter '{}' means nothing to {}", key, subject);
+    if (!read_.contains(key) && !key.starts_with("TRITON_"))
+      refuse("the parameter '{}' means nothing to {}", key, subject);
   }
 }
 

@@ -43,7 +43,8 @@ class Parameters {
   bool has(const std::string& key) const { return values_.contains(key); }
 
   std::optional<std::string> text(const std::string& key);
-  std::int64_t integer(const std::string& key, std::int64_t fallback, std::int64_t least);
+  std::int64_t integer(const std::string& key, std::int64_t fallback, std::int64_t least,
+                       std::int64_t most = INT64_MAX);
   /// The position of the value among `words`, of which the first is the default.
   std::size_t choice(const std::string& key, std::initializer_list<std::string_view> words);
   /// Those whose keys start with `prefix`, without it.

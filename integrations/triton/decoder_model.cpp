@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <condition_variable>
 #include <future>
 #include <list>
@@ -18,6 +19,10 @@ using Generation = Owner<metalloid_llm_generation, metalloid_llm_generation_rele
 using Tokens = std::vector<std::int32_t>;
 
 constexpr std::int64_t kUsualMaxTokens = 256;
+constexpr std::int64_t kLargestBatch = 1024;
+constexpr std::size_t kMostStopTokens = 1024;
+constexpr std::size_t kShortPrompt = 1024;
+constexpr std::int64_t kLongestDelay = 60'000'000;
 
 struct Sequence {
   explicit Sequence(Request&& owned) : request(std::move(owned)) {}
@@ -29,16 +34,22 @@ struct Sequence {
   /// It points into those, so a Sequence stays where it is made.
   metalloid_llm_request settings{};
   Tokens unsent;
+  bool has_begun = false;
 };
 using Sequences = std::list<Sequence>;
 
 std::string_view to_string(metalloid_llm_finish finish) {
   switch (finish) {
-    case METALLOID_LLM_FINISH_NONE: return "";
-    case METALLOID_LLM_FINISH_STOP_TOKEN: return "stop_token";
-    case METALLOID_LLM_FINISH_MAX_TOKENS: return "max_tokens";
-    case METALLOID_LLM_FINISH_CONTEXT: return "context";
-    default: return "cancelled";
+    case METALLOID_LLM_FINISH_NONE:
+      return "";
+    case METALLOID_LLM_FINISH_STOP_TOKEN:
+      return "stop_token";
+    case METALLOID_LLM_FINISH_MAX_TOKENS:
+      return "max_tokens";
+    case METALLOID_LLM_FINISH_CONTEXT:
+      return "context";
+    default:
+      return "cancelled";
   }
 }
 
@@ -53,8 +64,8 @@ class DecoderModel final : public Model {
     options.bits = 4 * static_cast<int>(parameters.choice("bits", {"0", "4", "8"}));
     options.group_size = std::array{64, 32, 128}[parameters.choice("group_size", {"64", "32", "128"})];
     max_tokens_ = parameters.integer("max_tokens", INT32_MAX, 1);
-    max_sequences_ = parameters.integer("max_sequences", 64, 1);
-    batch_delay_ = std::chrono::microseconds(parameters.integer("batch_delay_microseconds", 5000, 0));
+    max_sequences_ = parameters.integer("max_sequences", 64, 1, kLargestBatch);
+    batch_delay_ = std::chrono::microseconds(parameters.integer("batch_delay_microseconds", 5000, 0, kLongestDelay));
     parameters.refuse_unread("a decoder");
     decoder_.reset(get<metalloid_llm_model*>(metalloid_llm_model_load, config_.artifact.c_str(), &options));
   }
@@ -73,6 +84,7 @@ class DecoderModel final : public Model {
     settings.prompt = sequence.prompt.data();
     settings.prompt_count = sequence.prompt.size();
     if (auto stop_tokens = read<std::int32_t>(inputs, "stop_tokens")) {
+      if (stop_tokens->size() > kMostStopTokens) refuse("expected at most {} 'stop_tokens'", kMostStopTokens);
       sequence.stop_tokens = *std::move(stop_tokens);
       sequence.stop_tokens.reserve(1);  // Null would stand for the model's own.
       settings.stop_tokens = sequence.stop_tokens.data();
@@ -98,6 +110,7 @@ class DecoderModel final : public Model {
 
   /// Sends the token, or keeps it if the model answers all at once. The last is only made ready to send.
   void pass_on(Sequence& sequence, std::int32_t token, metalloid_llm_finish finish) const {
+    sequence.has_begun = true;
     sequence.unsent.push_back(token);
     if (finish == METALLOID_LLM_FINISH_NONE && !config_.decoupled) return;
     write(sequence.request, "output_ids", std::ssize(sequence.unsent), std::as_bytes(std::span(sequence.unsent)));
@@ -116,7 +129,8 @@ class DecoderModel final : public Model {
     const auto port = find_port(config_.inputs, name);
     if (!port || !inputs[*port].given) return std::nullopt;
     const auto& [shape, pieces, given] = inputs[*port];
-    if (config_.max_batch_size > 0 && shape[0] != 1) refuse("a request is one sequence, but '{}' has {}", name, shape[0]);
+    if (config_.max_batch_size > 0 && shape[0] != 1)
+      refuse("a request is one sequence, but '{}' has {}", name, shape[0]);
     std::vector<T> values(shape.back());
     auto* to = reinterpret_cast<std::byte*>(values.data());
     for (const Piece& piece : pieces) read_piece(std::exchange(to, to + piece.size), piece);
@@ -148,7 +162,8 @@ class DecoderInstance final : public Instance {
       : model_(std::move(model)), handle_(handle) {}
 
   void execute(std::vector<Request>& requests) override {
-    threads_.remove_if([](const auto& each) { return each.wait_for(std::chrono::seconds(0)) == std::future_status::ready; });
+    threads_.remove_if(
+        [](const auto& each) { return each.wait_for(std::chrono::seconds(0)) == std::future_status::ready; });
     for (Request& request : requests) {
       Sequences arrived;
       Sequence& sequence = arrived.emplace_back(std::move(request));
@@ -166,8 +181,10 @@ class DecoderInstance final : public Instance {
   void admit(Sequences& arrived) {
     std::unique_lock lock(mutex_);
     room_.wait(lock, [&] { return admitted_ < model_->max_sequences(); });
-    if (gathering_.empty()) threads_.push_back(std::async(std::launch::async, [this] { run_next_batch(); }));
-    gathering_.splice(gathering_.end(), arrived);
+    // A batch's cache is as long as its longest sequence, so prompts of very different lengths are kept apart.
+    Sequences& next = gathering_[std::bit_ceil(std::max(arrived.front().prompt.size(), kShortPrompt))];
+    if (next.empty()) threads_.push_back(std::async(std::launch::async, [this, &next] { gather_and_run(next); }));
+    next.splice(next.end(), arrived);
     ++admitted_;
   }
 
@@ -177,20 +194,33 @@ class DecoderInstance final : public Instance {
     room_.notify_one();
   }
 
-  void run_next_batch() {
+  void gather_and_run(Sequences& next) {
     std::this_thread::sleep_for(model_->batch_delay());
     Sequences batch;
     {
       const std::scoped_lock lock(mutex_);
-      batch.swap(gathering_);
+      batch.swap(next);
     }
+    run(batch);
+  }
+
+  void run(Sequences& batch) {
     try {
       generate(batch);
     } catch (const std::exception& error) {
-      for (Sequence& sequence : batch) {
+      // The batch may have been too much for the device's memory, where most of its sequences are not.
+      const bool tries_again = batch.size() > 1;
+      while (!batch.empty()) {
+        Sequences one;
+        one.splice(one.end(), batch, batch.begin());
+        Sequence& sequence = one.front();
         if (sequence.request.is_finished()) continue;
-        sequence.request.fail(error);
-        make_room();
+        if (tries_again && !sequence.has_begun) {
+          run(one);
+        } else {
+          sequence.request.fail(error);
+          make_room();
+        }
       }
     }
   }
@@ -233,8 +263,8 @@ class DecoderInstance final : public Instance {
   api::Instance* handle_;
   std::mutex mutex_;
   std::condition_variable room_;
-  /// The next batch. Its thread has started, and waits for others to arrive.
-  Sequences gathering_;
+  /// The next batch for each length of prompt. If it is not empty, its thread is waiting for others to arrive.
+  std::map<std::size_t, Sequences> gathering_;
   std::size_t admitted_ = 0;
   /// Last, as its destructor waits for the threads.
   std::list<std::future<void>> threads_;

@@ -47,6 +47,8 @@ class TensorModel : public Model {
   const Config& config() const { return config_; }
   /// What a buffer needs to be used where it lies.
   std::size_t alignment() const { return alignment_; }
+  /// Whether it needs inputs that cannot change as it runs, as those in a client's shared memory can.
+  bool copies_inputs() const { return copies_inputs_; }
 
  protected:
   /// The model could answer no request, whatever its shapes.
@@ -65,6 +67,7 @@ class TensorModel : public Model {
 
   Config config_;
   std::size_t alignment_ = 16;
+  bool copies_inputs_ = false;
 
  private:
   bool joins_requests_;

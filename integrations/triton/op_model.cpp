@@ -31,6 +31,8 @@ class OpModel final : public TensorModel {
     op_ = get<const metalloid_op_info*>(metalloid_op_find, config_.parameters.text("op")->c_str());
     device_.reset(get<metalloid_device*>(
         metalloid_device_open, get<const metalloid_device_info*>(metalloid_device_get_info, worker.device())->id));
+    // These count their input in one pass and place it in the next, which would leave gaps if it had changed.
+    copies_inputs_ = op_->name == std::string_view("sort") || op_->name == std::string_view("topk");
     bind_inputs(worker);
     read_attributes();
     config_.parameters.refuse_unread(fmt::format("the op '{}', whose inputs are [{}]", op_->name,
@@ -75,7 +77,8 @@ class OpModel final : public TensorModel {
         }
         operands_.emplace_back();
       }
-      if (sources[i].size() > 1 && kind != METALLOID_INPUT_LIST) refuse("the parameter 'bind.{}' cannot be a list", name);
+      if (sources[i].size() > 1 && kind != METALLOID_INPUT_LIST)
+        refuse("the parameter 'bind.{}' cannot be a list", name);
       for (const std::string& source : sources[i]) {
         Operand& operand = operands_.emplace_back();
         operand.input = find_port(config_.inputs, source);
@@ -110,14 +113,16 @@ class OpModel final : public TensorModel {
   Shape check_output(const Port& port, const metalloid_layout& layout) const {
     Shape shape = shape_of(layout);
     // The server's dims cannot be empty, so a lone number is [1].
-    if (shape.size() + 1 == port.dims.size() && shape.size() == (config_.max_batch_size > 0 ? 1 : 0)) shape.push_back(1);
+    if (shape.size() + 1 == port.dims.size() && shape.size() == (config_.max_batch_size > 0 ? 1 : 0))
+      shape.push_back(1);
     if (layout.dtype != port.type.dtype || shape.size() != port.dims.size()) {
       throw Mismatch(fmt::format("the op '{}' gives {} with {} axes, but the output '{}' is {} with the dims {}",
                                  op_->name, metalloid_dtype_name(layout.dtype), layout.ndim, port.name, port.type.name,
                                  port.dims));
     }
     // An op lays its outputs out as its inputs lie, and ours are row-major.
-    if (!is_row_major(layout)) throw Failure(fmt::format("'{}' would not be row-major", port.name), api::Code::internal);
+    if (!is_row_major(layout))
+      throw Failure(fmt::format("'{}' would not be row-major", port.name), api::Code::internal);
     return shape;
   }
 
@@ -146,7 +151,8 @@ class OpModel final : public TensorModel {
 
     const auto& info = *get<const metalloid_plan_info*>(metalloid_plan_get_info, plan.get());
     if (info.output_count < config_.outputs.size()) {
-      refuse("the op '{}' gives {} outputs, but the model has {}", op_->name, info.output_count, config_.outputs.size());
+      refuse("the op '{}' gives {} outputs, but the model has {}", op_->name, info.output_count,
+             config_.outputs.size());
     }
     Job job;
     job.scratch_bytes = info.scratch_bytes;

@@ -75,7 +75,8 @@ class TensorInstance final : public Instance {
   }
 
   bool is_in_place(const Input& input) const {
-    return input.pieces.size() == 1 && worker_.can_share(input.pieces[0], model_->alignment());
+    return !model_->copies_inputs() && input.pieces.size() == 1 &&
+           worker_.can_share(input.pieces[0], model_->alignment());
   }
 
   bool may_join(const Call& call) const {
@@ -215,7 +216,8 @@ class TensorInstance final : public Instance {
 
 TensorModel::TensorModel(Config config)
     : config_(std::move(config)),
-      joins_requests_(config_.parameters.choice("join_requests", {"true", "false"}) == 0 && config_.max_batch_size > 0) {}
+      joins_requests_(config_.parameters.choice("join_requests", {"true", "false"}) == 0 &&
+                      config_.max_batch_size > 0) {}
 
 std::unique_ptr<Instance> TensorModel::create_instance(api::Instance* handle, Worker worker) const {
   return std::make_unique<TensorInstance>(std::static_pointer_cast<const TensorModel>(shared_from_this()), handle,
@@ -226,7 +228,8 @@ Job TensorModel::plan(const std::vector<Shape>& inputs) const {
   std::uint64_t bytes = 0;
   const auto count = [&](std::uint64_t more) {
     if (more > config_.max_bytes - bytes) {
-      refuse("the request's inputs, outputs and scratch memory are over the model's max_bytes of {}", config_.max_bytes);
+      refuse("the request's inputs, outputs and scratch memory are over the model's max_bytes of {}",
+             config_.max_bytes);
     }
     bytes += more;
   };
