@@ -24,11 +24,13 @@ demo: configure
 test: everything
 	@scripts/setup test
 	@scripts/setup go || true
+	@scripts/setup triton || true
 	@python3 scripts/run_tests.py
 
 test-full: everything metal-checks python
 	@scripts/setup test
 	@scripts/setup go || true
+	@scripts/setup triton || true
 	@scripts/setup pocl || true
 	@scripts/setup qemu
 	@python3 scripts/run_tests.py --full

@@ -83,6 +83,14 @@ def go_job(full: bool, scratch: Path) -> Job:
     return Job("The Go package", command, scratch / "go", skip_reason="" if go else "Go is missing", is_go=True)
 
 
+def triton_job(full: bool, scratch: Path) -> Job:
+    job = pytest_job("The Triton backend", ["tests/tritonserver", "-m", "" if full else "not slow"], scratch, {})
+    job.command[0] = str(ROOT / ".deps/triton/bin/python")
+    if not (ROOT / ".deps/triton/requirements.txt").exists() or not (ROOT / "build/libtriton_metalloid.so").exists():
+        job.skip_reason = "it needs Linux, and the server of `scripts/setup triton`"
+    return job
+
+
 def plan(full: bool, scratch: Path) -> list[Job]:
     # The longest comes first.
     jobs = [
@@ -90,6 +98,7 @@ def plan(full: bool, scratch: Path) -> list[Job]:
         pytest_job("Python tests", ["-m", "" if full else "not slow"], scratch, {}),
         package_job("The Python package", ["tests/python", "--ignore=tests/python/ops"], full, scratch),
         go_job(full, scratch),
+        triton_job(full, scratch),
     ]
     program = ["scripts/with-pocl", "build/metalloid_tests"] if full else ["build/metalloid_tests"]
     # On a Mac, Metal runs the shared table of device cases, whose names end in "_metal".
