@@ -57,7 +57,7 @@ func (b *Buffer[T]) Len() int { return orZero(b).length }
 func (b *Buffer[T]) Device() *Device { return orZero(b).device }
 
 // Read returns a copy of the elements.
-func (b *Buffer[T]) Read() ([]T, error) { return readAll[T](b.Device(), b.contents(), b.Len()) }
+func (b *Buffer[T]) Read() ([]T, error) { return readAll[T](b.Device(), b.contents()) }
 
 // ReadInto copies the first len(values) elements to values.
 func (b *Buffer[T]) ReadInto(values []T) error {
@@ -87,7 +87,7 @@ func (b *Buffer[T]) transfer(values []T, work func(native.Stream, native.Buffer)
 
 // Slice returns the elements from start up to end. The two buffers share their memory until both are closed.
 func (b *Buffer[T]) Slice(start, end int) (*Buffer[T], error) {
-	memory, err := b.contents().share(start, end, b.Len())
+	memory, err := b.contents().share(start, end)
 	if err != nil {
 		return nil, err
 	}
@@ -98,27 +98,28 @@ func (b *Buffer[T]) Slice(start, end int) (*Buffer[T], error) {
 func (b *Buffer[T]) Close() error { return orZero(b).memory.close("Buffer") }
 
 func (b *Buffer[T]) contents() contents {
-	return contents{orZero(b).memory, reflect.TypeFor[T](), "Buffer"}
+	return contents{orZero(b).memory, reflect.TypeFor[T](), b.Len(), "Buffer"}
 }
 
 // contents is what a Buffer and a Tensor have in common.
 type contents struct {
 	memory  *handle[native.Buffer]
 	element reflect.Type
+	length  int
 	what    string
 }
 
 func (c contents) use() (*resource[native.Buffer], error) { return c.memory.use(c.what) }
 
-// share returns a new owner of some of the `length` elements.
-func (c contents) share(start, end, length int) (*handle[native.Buffer], error) {
+// share returns a new owner of some of the elements.
+func (c contents) share(start, end int) (*handle[native.Buffer], error) {
 	memory, err := c.use()
 	if err != nil {
 		return nil, err
 	}
 	defer memory.done()
-	if start < 0 || start > end || end > length {
-		return nil, newError(ErrIndex, "[%d:%d] is not a range of a %s of %d elements", start, end, c.what, length)
+	if start < 0 || start > end || end > c.length {
+		return nil, newError(ErrIndex, "[%d:%d] is not a range of a %s of %d elements", start, end, c.what, c.length)
 	}
 	size := int(c.element.Size())
 	part, err := memory.object.Slice(start*size, (end-start)*size)
@@ -128,13 +129,13 @@ func (c contents) share(start, end, length int) (*handle[native.Buffer], error) 
 	return newHandle(part), nil
 }
 
-func readAll[T any](device *Device, from contents, length int) ([]T, error) {
+func readAll[T any](device *Device, from contents) ([]T, error) {
 	memory, err := from.use()
 	if err != nil {
 		return nil, err
 	}
 	defer memory.done()
-	values := make([]T, length)
+	values := make([]T, from.length)
 	err = device.run(func(stream native.Stream) error { return stream.Read(asBytes(values), memory.object) })
 	if err != nil {
 		return nil, err

@@ -18,6 +18,8 @@ type Device struct {
 	native  native.Device
 	info    DeviceInfo
 	streams *streamPool
+	// A model's calls have turns of their own, so that long prompts do not hold kernels up.
+	modelTurns chan struct{}
 }
 
 // DeviceInfo describes a device.
@@ -69,7 +71,7 @@ var devicesByID sync.Map
 func adopt(device native.Device) *Device {
 	info := DeviceInfo(device.Info())
 	known, loaded := devicesByID.LoadOrStore(info.ID,
-		&Device{device, info, &streamPool{turns: make(chan struct{}, maxCalls)}})
+		&Device{device, info, &streamPool{turns: make(chan struct{}, maxCalls)}, make(chan struct{}, maxCalls)})
 	if loaded {
 		device.Release()
 	}

@@ -1,7 +1,6 @@
 package metalloid
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -91,8 +90,10 @@ type Generation struct {
 
 type generation struct {
 	native.Generation
-	ctx     context.Context
-	unwatch func() bool
+	sequences int
+	turns     chan struct{}
+	ctx       context.Context
+	unwatch   func() bool
 	// Held during Next, and guards `end`: the error that every further Next returns.
 	reading sync.Mutex
 	end     error
@@ -116,35 +117,42 @@ func (m *Model) Start(ctx context.Context, requests []Request, cache *Cache) (*G
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	var nativeCache native.Cache
+	kept := &cacheState{}
 	if cache != nil {
 		r, err := cache.handle.use("Cache")
 		if err != nil {
 			return nil, err
 		}
 		defer r.done()
-		nativeCache = r.object
+		kept = r.object
+	}
+	// The watcher of a Context runs in the background, and may not have freed the cache yet.
+	if latest := kept.latest.Load(); latest != nil && latest.object.ctx.Err() != nil {
+		cancelIfOpen(latest)
 	}
 	nativeRequests := make([]native.Request, len(requests))
 	for i, request := range requests {
 		nativeRequests[i] = native.Request(request)
 	}
-	started, err := model.object.Start(nativeRequests, nativeCache)
+	started, err := model.object.Start(nativeRequests, kept.Cache)
 	if err != nil {
 		return nil, translate(err)
 	}
 
-	state := &generation{Generation: started, ctx: ctx}
+	state := &generation{Generation: started, sequences: len(requests), turns: m.device.modelTurns, ctx: ctx}
 	h := newHandle(state)
 	// The watcher has only the resource, so that a dropped Generation is collected while ctx lives on.
 	r := h.resource
-	state.unwatch = context.AfterFunc(ctx, func() {
-		if r.acquire() {
-			defer r.done()
-			state.CancelAll()
-		}
-	})
+	state.unwatch = context.AfterFunc(ctx, func() { cancelIfOpen(r) })
+	kept.latest.Store(r)
 	return &Generation{h}, nil
+}
+
+func cancelIfOpen(r *resource[*generation]) {
+	if r.acquire() {
+		defer r.done()
+		r.object.CancelAll()
+	}
 }
 
 // Next waits for a token. It returns [io.EOF] once every sequence has ended, or else the Context's error
@@ -163,22 +171,44 @@ func (g *Generation) Next() (Output, error) {
 	if state.end != nil {
 		return Output{}, state.end
 	}
-	if state.ctx.Err() == nil {
-		output, ok, err := state.Next()
-		if ok {
-			return Output(output), nil
-		}
-		state.end = translate(err)
+	output, ok, err := state.nextInTurn()
+	if ok {
+		return Output(output), nil
 	}
-	state.end = cmp.Or(state.end, state.ctx.Err())
-	if state.end != nil {
-		state.CancelAll()
-	} else if r.closed.Load() {
+	state.CancelAll()
+	switch {
+	case err != nil:
+		state.end = translate(err)
+	case r.closed.Load():
 		state.end = newError(ErrClosed, "the Generation is closed")
-	} else {
+	case state.ctx.Err() != nil && state.wasCutShort():
+		state.end = state.ctx.Err()
+	default:
 		state.end = io.EOF
 	}
 	return Output{}, state.end
+}
+
+// nextInTurn gives no token once ctx is done.
+func (g *generation) nextInTurn() (native.Output, bool, error) {
+	if g.ctx.Err() == nil {
+		select {
+		case g.turns <- struct{}{}:
+			defer func() { <-g.turns }()
+			return g.Next()
+		case <-g.ctx.Done():
+		}
+	}
+	return native.Output{}, false, nil
+}
+
+func (g *generation) wasCutShort() bool {
+	for sequence := range g.sequences {
+		if finish, err := g.Finish(sequence); err != nil || Finish(finish) == FinishCancelled {
+			return true
+		}
+	}
+	return false
 }
 
 // All yields what [Generation.Next] returns, up to the end. An error is the last thing that it yields.

@@ -135,7 +135,7 @@ func TestBatchesAndGoroutines(t *testing.T) {
 		expectError(t, errorOf(batch.Finish(-1)), metalloid.ErrIndex)
 
 		requests[2].MaxTokens = 3
-		together(9, func(i int) { expect(t, generate(model, requests[i%3], nil), answers[i%3]) })
+		together(70, func(i int) { expect(t, generate(model, requests[i%3], nil), answers[i%3]) })
 	})
 }
 
@@ -175,6 +175,17 @@ func TestCancelling(t *testing.T) {
 		}
 		expect(t, errs, []error{nil, nil, context.Canceled})
 		expect(t, errorOf(collect(model.Generate(ctx, request(1, 1), cache))), context.Canceled)
+
+		// The cache is free as soon as cancel returns, and an answer that is whole by then has no error.
+		for i := range 20 {
+			ctx, cancel := context.WithCancel(t.Context())
+			generation := closeLater(t, must(model.Start(ctx, []metalloid.Request{request(1+i%2*1000, 1)}, cache)))
+			must(generation.Next())
+			cancel()
+			if i%2 == 0 {
+				expect(t, errorOf(generation.Next()), io.EOF)
+			}
+		}
 
 		// Reading this prompt takes far longer than these wait, and would end in a token.
 		long := []metalloid.Request{request(1, make([]int32, longPrompt)...)}

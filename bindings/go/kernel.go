@@ -2,6 +2,7 @@ package metalloid
 
 import (
 	"fmt"
+	"math"
 	"reflect"
 	"strings"
 	"sync"
@@ -52,12 +53,20 @@ type pipeline struct {
 	accepted sync.Map
 }
 
-// A usage is a Go type that was given for a parameter: as one value, or as the elements of a sequence.
+// A usage is a Go type that was given for a parameter.
 type usage struct {
-	parameter  *native.Argument
-	goType     reflect.Type
-	isSequence bool
+	parameter *native.Argument
+	goType    reflect.Type
+	form      form
 }
+
+type form uint8
+
+const (
+	oneValue form = iota
+	sliceElements
+	bufferElements
+)
 
 func newPipeline(library native.Library, name string, constants Constants) (*pipeline, error) {
 	values := make(map[string]any, len(constants))
@@ -118,7 +127,9 @@ func (p *pipeline) bind(parameter *native.Argument, argument any, held *loans) (
 		if binding.Buffer, err = held.borrow(memory); err != nil {
 			return binding, p.refuse(parameter, ErrClosed, "is a %s that is closed, or a zero value", memory.what)
 		}
-		err = p.check(usage{parameter, memory.element, true})
+		if err = p.check(usage{parameter, memory.element, bufferElements}); err == nil {
+			err = p.checkSize(parameter, memory.length*int(memory.element.Size()))
+		}
 	case !value.IsValid():
 		return binding, p.refuse(parameter, ErrArgument, "is nil")
 	case parameter.Writable:
@@ -146,24 +157,28 @@ func (p *pipeline) encode(parameter *native.Argument, given reflect.Value) ([]by
 		return nil, err
 	}
 	bytes := bytesOf(value)
-	switch missing := want.Size - len(bytes); {
-	case missing > 0 && !u.isSequence:
+	if missing := want.Size - len(bytes); missing > 0 && u.form == oneValue {
 		// The fields all match, so this is the padding at the end.
-		return append(bytes, make([]byte, missing)...), nil
-	case missing > 0 && len(bytes) != 0:
-		return nil, p.refuse(parameter, ErrArgument, "needs %d bytes for one %s, but was given %d",
-			want.Size, want.Name, len(bytes))
+		bytes = append(bytes, make([]byte, missing)...)
 	}
-	return bytes, nil
+	return bytes, p.checkSize(parameter, len(bytes))
+}
+
+// checkSize refuses a part of one element. An empty sequence is fine for a kernel that reads none of it.
+func (p *pipeline) checkSize(parameter *native.Argument, bytes int) error {
+	if want := &parameter.Type; bytes != 0 && bytes < want.Size {
+		return p.refuse(parameter, ErrArgument, "needs %d bytes for one %s, but was given %d", want.Size, want.Name, bytes)
+	}
+	return nil
 }
 
 // usageOf says how a value is meant. An array is one value for a vector or the like, and otherwise stands for a slice.
 func usageOf(parameter *native.Argument, t reflect.Type) usage {
 	want := &parameter.Type
 	if t.Kind() == reflect.Slice || (t.Kind() == reflect.Array && !parameter.Reference && depth(t) > want.Depth()) {
-		return usage{parameter, t.Elem(), true}
+		return usage{parameter, t.Elem(), sliceElements}
 	}
-	return usage{parameter, t, false}
+	return usage{parameter, t, oneValue}
 }
 
 func depth(t reflect.Type) int {
@@ -177,11 +192,13 @@ func (p *pipeline) check(u usage) error {
 	if _, ok := p.accepted.Load(u); ok {
 		return nil
 	}
-	compare := checkValue
-	if u.isSequence {
-		compare = checkElements
+	var fault *mismatch
+	if u.form == oneValue {
+		fault = checkValue(u.goType, &u.parameter.Type)
+	} else {
+		fault = checkElements(u.goType, &u.parameter.Type, u.form)
 	}
-	if fault := compare(u.goType, &u.parameter.Type); fault != nil {
+	if fault != nil {
 		return &LayoutError{Kernel: p.name, Argument: u.parameter.Name, Field: fault.field, problem: fault.problem}
 	}
 	p.accepted.Store(u, nil)
@@ -196,14 +213,17 @@ func convertConstant(value reflect.Value, want *native.Type) (reflect.Value, boo
 	if want.Kind != native.Scalar || target == nil || (!isInt && value.Type() != reflect.TypeFor[float64]()) {
 		return value, true
 	}
-	asFloat32 := float32(value.Convert(reflect.TypeFor[float64]()).Float())
+	exact := value.Convert(reflect.TypeFor[float64]()).Float()
+	rounded := func(result any) (reflect.Value, bool) {
+		return reflect.ValueOf(result), math.IsInf(number(result).(float64), 0) == math.IsInf(exact, 0)
+	}
 	switch zero := reflect.Zero(target); {
 	case DType(want.DType) == DTypeFloat16:
-		return reflect.ValueOf(NewFloat16(asFloat32)), true
+		return rounded(NewFloat16(float32(exact)))
 	case DType(want.DType) == DTypeBFloat16:
-		return reflect.ValueOf(NewBFloat16(asFloat32)), true
+		return rounded(NewBFloat16(float32(exact)))
 	case zero.CanFloat():
-		return value.Convert(target), true
+		return rounded(value.Convert(target).Interface())
 	case isInt && zero.CanInt():
 		return value.Convert(target), !zero.OverflowInt(value.Int())
 	case isInt && zero.CanUint():

@@ -79,14 +79,15 @@ func TestArgumentsGoInTheOrderOfTheSignature(t *testing.T) {
 			"'out' of kernel 'total' is nil":                                  {nil, tile, in, 1, 3},
 			"'out' of kernel 'total' is not threadgroup":                      {tile, tile, in, 1, 3},
 			"'tile' of kernel 'total' needs a ThreadgroupMemory":              {out, 12, in, 1, 3},
-			"a length of -1":           {out, metalloid.ThreadgroupMemory(-1), in, 1, 3},
-			"limit of 4096":            {out, tile, make([]float32, 1025), 1, 3},
-			"elements have type int32": {out, tile, []int32{1}, 1, 3},
-			"has type string":          {out, tile, in, "1", 3},
-			"cannot hold 65536":        {out, tile, in, 1, 65536},
-			"cannot hold -1":           {out, tile, in, 1, -1},
-			"has type float64":         {out, tile, in, 1, 1.5},
-			"has type int16":           {out, tile, in, 1, int16(1)},
+			"a length of -1":                  {out, metalloid.ThreadgroupMemory(-1), in, 1, 3},
+			"limit of 4096":                   {out, tile, make([]float32, 1025), 1, 3},
+			"elements have the Go type int32": {out, tile, []int32{1}, 1, 3},
+			"Go type string":                  {out, tile, in, "1", 3},
+			"cannot hold 65536":               {out, tile, in, 1, 65536},
+			"cannot hold -1":                  {out, tile, in, 1, -1},
+			"cannot hold 70000":               {out, tile, in, 70000, 3},
+			"Go type float64":                 {out, tile, in, 1, 1.5},
+			"Go type int16":                   {out, tile, in, 1, int16(1)},
 		} {
 			expectError(t, library.Run("total", grid, arguments...), metalloid.ErrArgument, words)
 		}

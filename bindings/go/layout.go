@@ -54,7 +54,7 @@ func checkValue(t reflect.Type, want *native.Type) *mismatch {
 }
 
 // checkElements compares the elements of a buffer or a slice with what the kernel's pointer points to.
-func checkElements(t reflect.Type, want *native.Type) *mismatch {
+func checkElements(t reflect.Type, want *native.Type, in form) *mismatch {
 	leaf := want.Leaf()
 	wanted, have := DType(leaf.DType), dtypeOf(t)
 	switch {
@@ -62,13 +62,14 @@ func checkElements(t reflect.Type, want *native.Type) *mismatch {
 	case have == DTypeUint8, want.Kind == native.Opaque,
 		want.Kind == native.Scalar && (wanted == DTypeInt8 || wanted == DTypeUint8):
 		return checkPlain(t, "")
-	// Numbers may be the components of vectors, or the raw contents of structs.
-	case have != 0 && (leaf.Kind == native.Struct || have == wanted), have == DTypeComplex64 && wanted == DTypeFloat32:
+	// Numbers may be the components of vectors, and in a buffer the raw contents of structs.
+	case have != 0 && (have == wanted || (leaf.Kind == native.Struct && in == bufferElements)),
+		have == DTypeComplex64 && wanted == DTypeFloat32:
 		return nil
 	case t.Kind() == reflect.Array && depth(t) > want.Depth():
-		return checkElements(t.Elem(), want)
+		return checkElements(t.Elem(), want, in)
 	case have != 0 || (t.Kind() != reflect.Array && t.Kind() != reflect.Struct):
-		return &mismatch{"", fmt.Sprintf("the elements have type %v, but the kernel's have %s", t, describe(want))}
+		return &mismatch{"", fmt.Sprintf("the elements have the Go type %v, but must be %s", t, describe(want))}
 	}
 	return cmp.Or(checkValue(t, want), checkStride(t, want, ""))
 }
@@ -106,7 +107,7 @@ func compare(t reflect.Type, want *native.Type, path string) *mismatch {
 			return nil
 		}
 	}
-	return differs(path, "has type %v, but the kernel has %s", t, describe(want))
+	return differs(path, "has the Go type %v, but must be %s", t, describe(want))
 }
 
 // checkStride is for the elements of a sequence, where the padding at the end of each counts.
@@ -114,7 +115,7 @@ func checkStride(t reflect.Type, want *native.Type, path string) *mismatch {
 	if int(t.Size()) == want.Size {
 		return nil
 	}
-	return differs(path, "has elements of %d bytes (%v), but the kernel's have %d: %s%s",
+	return differs(path, "has elements of %d bytes (%v), but they must have %d, as %s%s",
 		t.Size(), t, want.Size, describe(want), padding(want.Size-int(t.Size()), "at the end", t.Kind() == reflect.Struct))
 }
 
@@ -138,12 +139,12 @@ func asStruct(vector *native.Type) *native.Type {
 	return &result
 }
 
-// describe spells the kernel's type, and the Go type for it.
+// describe spells the Go type for one of the kernel's.
 func describe(want *native.Type) string {
 	if want.Kind == native.Struct {
-		return "the struct " + want.Name
+		return "a struct like the kernel's " + want.Name
 	}
-	return fmt.Sprintf("%s, which is %s in Go", want.Name, goSpelling(want))
+	return fmt.Sprintf("%s, for MSL's %s", goSpelling(want), want.Name)
 }
 
 func goSpelling(want *native.Type) string {
@@ -180,7 +181,7 @@ func compareFields(t reflect.Type, want *native.Type, path string) *mismatch {
 			return p.member == i || (other.Offset < member.Offset+member.Size && member.Offset < other.Offset+other.Size)
 		}
 		if !slices.ContainsFunc(pairs, overlaps) {
-			return differs(join(path, member.Field), "is missing: in the kernel's %s it has type %s",
+			return differs(join(path, member.Field), "of the kernel's %s is missing: add it as %s",
 				want.Name, describe(&member))
 		}
 	}

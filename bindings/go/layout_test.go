@@ -137,9 +137,9 @@ func TestAStructThatDiffersIsRefusedByItsField(t *testing.T) {
 			ARows, _, ACols int32
 			Scale           float32
 		}{}, "ACols", "is at byte 8, but in the kernel's Flat 'a_cols' is at byte 4"},
-		{"int", "flat", flatOf[int, float32]{}, "ARows", "has type int, but the kernel has int, which is int32 in Go ('a_rows'"},
+		{"int", "flat", flatOf[int, float32]{}, "ARows", "Go type int, but must be int32, for MSL's int ('a_rows'"},
 		{"unsigned", "flat", flatOf[uint32, float32]{}, "ARows", "uint32"},
-		{"same size", "flat", flatOf[int32, int32]{}, "Scale", "float32 in Go"},
+		{"same size", "flat", flatOf[int32, int32]{}, "Scale", "must be float32"},
 		{"float64", "flat", flatOf[int32, float64]{}, "Scale", "float64"},
 		{"pointer", "flat", flatOf[*int32, float32]{}, "ARows", "*int32"},
 		{"slice", "flat", flatOf[int32, []float32]{}, "Scale", "[]float32"},
@@ -148,7 +148,7 @@ func TestAStructThatDiffersIsRefusedByItsField(t *testing.T) {
 			flatOf[int32, float32]
 			_ *int
 		}{}, "_", "*int"},
-		{"no struct", "flat", 3, "", "the struct Flat"},
+		{"no struct", "flat", 3, "", "a struct like the kernel's Flat"},
 		{"float3 without its padding", "light", struct {
 			Color [3]float32
 			Power metalloid.Float16
@@ -158,12 +158,12 @@ func TestAStructThatDiffersIsRefusedByItsField(t *testing.T) {
 			Color [2]float32
 			Power metalloid.Float16
 			IsOn  bool
-		}{}, "Color", "float3, which is [4]float32 in Go"},
+		}{}, "Color", "[4]float32, for MSL's float3"},
 		{"nested", "scene", sceneOf[struct {
 			Color [4]float32
 			Power metalloid.BFloat16
 			IsOn  bool
-		}, [4]float32]{}, "Lights.Power", "half, which is metalloid.Float16"},
+		}, [4]float32]{}, "Lights.Power", "must be metalloid.Float16"},
 		{"missing in a nested struct", "scene", sceneOf[struct{ Color [4]float32 }, [4]float32]{}, "Lights.power", "missing"},
 		{"stride", "scene", sceneOf[unpaddedLight, [4]float32]{}, "Lights", "add `_ [12]byte` at the end"},
 		{"columns", "scene", sceneOf[light, [3]float32]{}, "Frame", "elements of 12 bytes"},
@@ -193,7 +193,11 @@ func TestABufferOfAnotherTypeIsRefused(t *testing.T) {
 	expectError(t, run("points", buffer(t, device, [3]float32{})), metalloid.ErrArgument, "12 bytes", "[4]float32")
 	expectError(t, run("points", tensor(t, device, []float64{1, 2})), metalloid.ErrArgument, "float64")
 	expectError(t, run("lights", buffer(t, device, unpaddedLight{})), metalloid.ErrArgument, "20 bytes", "32")
-	expectError(t, run("flat", []int32{1, 2}, buffer[float32](t, device, 0)), metalloid.ErrArgument, "12 bytes")
+	out := buffer[float32](t, device, 0)
+	expectError(t, run("flat", []float32{1, 2, 3}, out), metalloid.ErrArgument, "float32", "Flat")
+	expectError(t, run("flat", []byte{1, 2}, out), metalloid.ErrArgument, "12 bytes")
+	expectError(t, run("lights", buffer[byte](t, device, 1, 2)), metalloid.ErrArgument, "32 bytes")
+	succeed(run("lights", buffer(t, device, make([]uint32, 8)...)))
 	succeed(run("points", buffer(t, device, [4]float32{})))
 	succeed(run("points", buffer(t, device, make([]byte, 16)...)))
 }

@@ -58,6 +58,8 @@ type library struct {
 	native native.Library
 	// From a name to its *pipeline.
 	ensured sync.Map
+	// Goroutines that want a new kernel wait here, where they need no thread.
+	adding sync.Mutex
 }
 
 func (l *library) Release() {
@@ -71,15 +73,16 @@ func (l *library) ensure(name string) (*pipeline, error) {
 	if known, ok := l.ensured.Load(name); ok {
 		return known.(*pipeline), nil
 	}
+	l.adding.Lock()
+	defer l.adding.Unlock()
+	if known, ok := l.ensured.Load(name); ok {
+		return known.(*pipeline), nil
+	}
 	made, err := newPipeline(l.native, name, nil)
-	if err != nil {
-		return nil, err
+	if err == nil {
+		l.ensured.Store(name, made)
 	}
-	known, lostRace := l.ensured.LoadOrStore(name, made)
-	if lostRace {
-		made.Release()
-	}
-	return known.(*pipeline), nil
+	return made, err
 }
 
 // Compile parses Metal Shading Language source. A fault in it gives a [CompileError]. The options may be nil.
@@ -119,7 +122,8 @@ func (l *Library) KernelNames() []string { return slices.Clone(orZero(l).names) 
 // Warnings returns those of the compiler.
 func (l *Library) Warnings() []Diagnostic { return slices.Clone(orZero(l).warnings) }
 
-// Ensure compiles a kernel now, as its first Run otherwise would, and so reports a wrong name early.
+// Ensure prepares a kernel before its first Run, and so reports a wrong name or a fault in it early. Its machine code
+// depends on the grid, so that Run still generates it, or reads it from the cache on disk.
 func (l *Library) Ensure(name string) error {
 	r, err := orZero(l).handle.use("Library")
 	if err != nil {

@@ -2,6 +2,7 @@ package metalloid
 
 import (
 	"slices"
+	"sync/atomic"
 
 	"metalloid/internal/native"
 )
@@ -71,6 +72,8 @@ func (m *Model) Logits(tokens []int32) (*Tensor, error) {
 		return nil, err
 	}
 	defer r.done()
+	m.device.modelTurns <- struct{}{}
+	defer func() { <-m.device.modelTurns }()
 	logits, err := r.object.Logits(tokens)
 	if err != nil {
 		return nil, translate(err)
@@ -84,7 +87,12 @@ func (m *Model) Close() error { return orZero(m).handle.close("Model") }
 // A Cache keeps the keys and values of one generation for the next, which then skips the tokens that its prompts still
 // start with. It grows as needed, and serves one generation at a time.
 type Cache struct {
-	handle *handle[native.Cache]
+	handle *handle[*cacheState]
+}
+
+type cacheState struct {
+	native.Cache
+	latest atomic.Pointer[resource[*generation]]
 }
 
 // NewCache returns an empty cache.
@@ -93,7 +101,7 @@ func NewCache() (*Cache, error) {
 	if err != nil {
 		return nil, translate(err)
 	}
-	return &Cache{newHandle(cache)}, nil
+	return &Cache{newHandle(&cacheState{Cache: cache})}, nil
 }
 
 // Close frees the cache, once a generation that uses it is closed too. A second Close does nothing.

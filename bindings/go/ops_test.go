@@ -83,14 +83,14 @@ func TestTensorsShareMemoryWithBuffers(t *testing.T) {
 		square := closeLater(t, must(metalloid.AsTensor(part, 2, 2)))
 		succeed(part.Close())
 		succeed(whole.Write([]float32{9, -1}))
-		row := closeLater(t, must(square.Reshape(1, 4)))
+		row := closeLater(t, must(square.Reshape(1, -1)))
 		result := closeLater(t, must(device.Op("relu", nil, row))[0])
 		expect(t, must(metalloid.Values[float32](result)), []float32{0, 2, 3, 4})
 		expect(t, []any{result.Shape(), result.Len(), result.DType().String()}, []any{[]int{1, 4}, 4, "float32"})
 
 		empty := closeLater(t, must(device.Op("relu", nil, tensor(t, device, []float32{}, 0, 3)))[0])
 		expect(t, must(metalloid.Values[float32](empty)), []float32{})
-		for _, shape := range [][]int{{3}, {-2, -2}, {4, 1<<62 + 1}} {
+		for _, shape := range [][]int{{3}, {-1, 3}, {-1, -1}, {-1, 0}, {-2, -2}, {4, 1<<62 + 1}} {
 			expectError(t, errorOf(square.Reshape(shape...)), metalloid.ErrArgument, "4 elements")
 		}
 	})

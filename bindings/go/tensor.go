@@ -41,7 +41,7 @@ func Values[T Element](tensor *Tensor) ([]T, error) {
 	if wanted := dtypeOf(reflect.TypeFor[T]()); tensor.DType() != 0 && tensor.DType() != wanted {
 		return nil, newError(ErrArgument, "the Tensor holds %v, not %v", tensor.DType(), wanted)
 	}
-	return readAll[T](tensor.Device(), tensor.contents(), tensor.Len())
+	return readAll[T](tensor.Device(), tensor.contents())
 }
 
 // Shape returns the extent of each axis.
@@ -61,26 +61,32 @@ func (t *Tensor) Len() int {
 	return count(t.shape)
 }
 
-// Reshape returns a tensor that shares this one's memory, until both are closed.
+// Reshape returns a tensor that shares this one's memory, until both are closed. One extent may be -1.
 func (t *Tensor) Reshape(shape ...int) (*Tensor, error) { return t.view(t.contents(), shape) }
 
 // Close frees the tensor. A second Close does nothing.
 func (t *Tensor) Close() error { return orZero(t).memory.close("Tensor") }
 
 func (t *Tensor) view(of contents, shape []int) (*Tensor, error) {
-	memory, err := of.share(0, t.Len(), t.Len())
+	memory, err := of.share(0, of.length)
 	if err != nil {
 		return nil, err
 	}
 	view := &Tensor{memory, t.device, t.dtype, slices.Clone(shape)}
-	if count(shape) != t.Len() {
+	if axis := slices.Index(shape, -1); axis >= 0 {
+		view.shape[axis] = 1
+		view.shape[axis] = t.Len() / max(count(view.shape), 1)
+	}
+	if count(view.shape) != t.Len() {
 		view.Close()
 		return nil, newError(ErrArgument, "the shape %v does not have %d elements", shape, t.Len())
 	}
 	return view, nil
 }
 
-func (t *Tensor) contents() contents { return contents{orZero(t).memory, t.DType().goType(), "Tensor"} }
+func (t *Tensor) contents() contents {
+	return contents{orZero(t).memory, t.DType().goType(), t.Len(), "Tensor"}
+}
 
 // count returns the product of the extents, or -1 if one is negative or the product overflows.
 func count(shape []int) int {
