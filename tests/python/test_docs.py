@@ -32,7 +32,7 @@ PRESENT = {
 def model_folder():
     hub = pytest.importorskip("huggingface_hub")
     try:
-        return hub.snapshot_download(MODEL, allow_patterns=["*.json", "*.safetensors", "*.txt"], ignore_patterns="*/*")
+        return hub.snapshot_download(MODEL, allow_patterns=["*.json", "*.safetensors", "*.jinja"])
     except OSError:
         return None
 
@@ -45,11 +45,14 @@ def run(*command, check=True, errors=subprocess.PIPE, **options):
 
 def build(language, source, program, binary):
     """Compiles with the toolchain of build/, against the library that lies beside the command."""
-    cache = dict(re.findall(r"^CMAKE_(\w+):\w+=(.+)$", (ROOT / "build/CMakeCache.txt").read_text(), re.M))
+    configured = ROOT / "build/CMakeCache.txt"
+    if not configured.exists():
+        pytest.skip("build/ was not configured here, so its compiler is not known")
+    cache = dict(re.findall(r"^CMAKE_(?:OSX_)?(\w+):\w+=(.+)$", configured.read_text(), re.M))
     flags = [*shlex.split(cache.get("CXX_FLAGS", "")), f"--sysroot={cache.get('SYSROOT', '/')}", f"-I{ROOT}/include"]
     flags += ["-xc", "-std=c99"] if language == "c" else ["-xc++", "-std=c++20"]
-    libraries = [f"-L{binary.parent}", "-lmetalloid", f"-Wl,-rpath,{binary.parent}:{cache.get('BUILD_RPATH', '')}"]
-    run(cache["CXX_COMPILER"], *flags, "-", *libraries, "-o", program, input=source)
+    rpaths = [f"-Wl,-rpath,{folder}" for folder in (binary.parent, cache.get("BUILD_RPATH")) if folder]
+    run(cache["CXX_COMPILER"], *flags, "-", f"-L{binary.parent}", "-lmetalloid", *rpaths, "-o", program, input=source)
     return program
 
 
