@@ -89,7 +89,7 @@ llm::Generation start(const llm::Model& model, const nb::list& fields, nb::handl
 }
 
 Tensor logits(const llm::Model& model, nb::handle ids) {
-  const std::vector<llm::Token> tokens = to_tokens(ids, "tokens");
+  const std::vector<llm::Token> tokens = to_tokens(ids, "prompt");
   const Tensor result = with_checked_tokens(model, [&] { return model.logits(tokens); });
   return in_order(result, [&] { return Tensor(result); });
 }

@@ -8,6 +8,9 @@ from ._tokenizer import TextStream
 if TYPE_CHECKING:
     from ._model import Model
 
+# With no limit, a small model that repeats itself would fill the context, and so end the conversation.
+MAX_REPLY_TOKENS = 1024
+
 
 @dataclass(frozen=True)
 class Turn:
@@ -39,12 +42,12 @@ class Chat:
         # A model that cannot chat is refused before the first message is written.
         model.tokenizer._template(variables)
 
-    def send(self, text: str, max_tokens: int | None = None, **options: Any) -> str:
-        """The reply, which by default may fill the context. The options are those of `Model.generate`."""
+    def send(self, text: str, max_tokens: int | None = MAX_REPLY_TOKENS, **options: Any) -> str:
+        """The reply. The options are those of `Model.generate`."""
         reply: str = self.stream(text, max_tokens, **options)._result()
         return reply
 
-    def stream(self, text: str, max_tokens: int | None = None, **options: Any) -> Generation:
+    def stream(self, text: str, max_tokens: int | None = MAX_REPLY_TOKENS, **options: Any) -> Generation:
         """Like `send`, but gives the reply in pieces. It cancels the last reply, if that was left unfinished."""
         model = self._model
         message = _message("user", text, "text")

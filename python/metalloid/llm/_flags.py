@@ -6,6 +6,8 @@ import math
 from collections.abc import Callable
 from typing import Any, NoReturn
 
+from ._chat import MAX_REPLY_TOKENS
+
 
 class UsageError(Exception):
     """The command line is malformed, or does not suit the model."""
@@ -59,7 +61,7 @@ def _add_common_flags(verb: argparse.ArgumentParser) -> None:
     add("--bits", type=int, choices=[4, 8], help="Quantise the weights as they load")
     add("--group-size", type=int, choices=[32, 64, 128], default=64, help="Weights that share a scale (default: 64)")
     add("--revision", help="A branch, tag or commit of a named model")
-    add("--max-tokens", type=count, metavar="N", help="The longest answer (default: 256; in a chat, no limit)")
+    add("--max-tokens", type=count, metavar="N", help="The longest answer (default: %(default)s)")
     add("--temperature", type=temperature, default=0.0, metavar="T", help="0 (the default) takes the likeliest token")
     add("--top-k", type=count, metavar="K", help="Draw from the K likeliest tokens")
     add("--top-p", type=share, metavar="P", help="Draw from the fewest tokens that have this much probability")
@@ -95,6 +97,7 @@ def parse(arguments: list[str]) -> argparse.Namespace:
         allow_abbrev=False,
     )
     _add_common_flags(chat)
+    chat.set_defaults(max_tokens=MAX_REPLY_TOKENS)
 
     verbs = {"generate": generate, "chat": chat}
     first = _Parser("python -m metalloid.llm", description="Run a language model. Each verb has its own --help.")

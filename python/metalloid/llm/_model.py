@@ -2,6 +2,7 @@ import functools
 import os
 import random
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -29,22 +30,26 @@ def _for_each(value: Any, count: int, name: str) -> Sequence[Any]:
     return value
 
 
+@dataclass(frozen=True, eq=False, repr=False)
 class Model:
     """Weights on a device, from `load`. Any number of threads may generate with one model at once."""
 
-    def __init__(self, native: _core.Decoder, folder: Path) -> None:
-        self._native = native
-        info = native.describe()
-        self.folder = folder
-        self.device: _core.Device = info["device"]
-        self.architecture: str = info["architecture"]
-        self.dtype: DType = info["dtype"]
-        self.bits: int | None = info["bits"] or None
-        self.vocabulary: int = info["vocabulary"]
-        # The most tokens in a prompt and its answer together.
-        self.context: int = info["context"]
-        self.stop_tokens: list[int] = info["stop_tokens"]
-        self.weight_bytes: int = info["weight_bytes"]
+    _native: _core.Decoder
+    folder: Path
+    device: _core.Device
+    architecture: str
+    dtype: DType
+    # The fewest that any matrix has, or None if none is quantised.
+    bits: int | None
+    vocabulary: int
+    # The most tokens in a prompt and its answer together.
+    context: int
+    _stop_tokens: list[int]
+    weight_bytes: int
+
+    @property
+    def stop_tokens(self) -> list[int]:
+        return list(self._stop_tokens)
 
     def __repr__(self) -> str:
         weights = f"{self.bits} bits" if self.bits else self.dtype.name
@@ -114,9 +119,9 @@ class Model:
             )
         return Generation(self._native.start(requests, cache), texts, is_batch)
 
-    def logits(self, tokens: Any) -> _core.Tensor:
-        """float32 of shape (tokens, vocabulary), on the model's device. Row `i` scores the token after `tokens[i]`."""
-        return self._native.logits(self._read_prompt(tokens)[0])
+    def logits(self, prompt: Any) -> _core.Tensor:
+        """float32 of shape (tokens, vocabulary), on the model's device. Row `i` scores what follows token `i`."""
+        return self._native.logits(self._read_prompt(prompt)[0])
 
     def chat(self, system: str | None = None, **variables: Any) -> Chat:
         """Starts a conversation. `variables`, such as `enable_thinking`, go to the chat template."""
@@ -162,4 +167,6 @@ def load(
     """
     options = {"device": device, "dtype": dtype, "bits": bits, "group_size": group_size}
     folder = find_folder(name_or_folder, revision, lambda folder: _core.Decoder.load(folder, options))
-    return Model(_core.Decoder.load(folder, options), folder.absolute())
+    native = _core.Decoder.load(folder, options)
+    info = native.describe()
+    return Model(native, folder.absolute(), _stop_tokens=info.pop("stop_tokens"), bits=info.pop("bits") or None, **info)

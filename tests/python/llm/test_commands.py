@@ -23,7 +23,12 @@ def start(*arguments, module="metalloid", **options):
     environment = os.environ | {"PYTHONPATH": os.path.dirname(metalloid.__path__[0]), "PYTHONIOENCODING": "utf-8"}
     pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
     command = [sys.executable, "-m", module, *map(str, arguments), "--device", "cpu"]
-    return subprocess.Popen(command, env=environment, encoding="utf-8", **(pipes | options))
+    # Tests that run in the background ignore SIGINT, and the command would inherit that.
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        return subprocess.Popen(command, env=environment, encoding="utf-8", **(pipes | options))
+    finally:
+        signal.signal(signal.SIGINT, previous)
 
 
 def run(*arguments, status=0, typed=None, **options):
@@ -90,7 +95,7 @@ def test_a_piped_chat(tmp_path):
 
 @pytest.mark.parametrize("number", [signal.SIGPIPE, signal.SIGINT])
 def test_an_answer_that_is_cut_short(endless, number):
-    with start("generate", endless, "hi", "--max-tokens", 10**6, "--quiet") as process:
+    with start("generate", endless, "hi", "--max-tokens", 20_000, "--quiet") as process:
         assert process.stdout.read(4) == "WXYZ"
         if number == signal.SIGPIPE:
             process.stdout.close()
@@ -102,7 +107,7 @@ def test_an_answer_that_is_cut_short(endless, number):
 
 def test_ctrl_c_on_a_terminal_stops_only_the_reply(endless):
     keyboard, terminal = pty.openpty()
-    with start("chat", endless, stdin=terminal) as process:
+    with start("chat", endless, "--max-tokens", 20_000, stdin=terminal) as process:
         for line in (b"one\n", b"two\n"):
             os.write(keyboard, line)
             assert process.stdout.read(4) == "WXYZ"
