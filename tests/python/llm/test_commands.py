@@ -6,6 +6,7 @@ import json
 import os
 import pty
 import signal
+import socketserver
 import subprocess
 import sys
 import threading
@@ -166,11 +167,11 @@ class Hub(http.server.BaseHTTPRequestHandler):
 @pytest.fixture
 def hub(tmp_path, monkeypatch):
     pytest.importorskip("huggingface_hub")
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
-        server.root, server.fetched = tmp_path, set()
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Hub) as server:
+        server.root, server.fetched, server.daemon_threads = tmp_path, set(), True
         for name in [name for name in os.environ if name.startswith("HF_") or name.lower().endswith("_proxy")]:
             monkeypatch.delenv(name)
-        monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{server.server_port}")
+        monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{server.server_address[1]}")
         monkeypatch.setenv("HF_HOME", str(tmp_path / "home"))
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
         yield server
