@@ -8,9 +8,7 @@ import socket
 import subprocess
 import sys
 import sysconfig
-import tempfile
 import time
-from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from http.client import HTTPConnection
 from pathlib import Path
@@ -28,41 +26,30 @@ def free_ports() -> list[int]:
         return [stack.enter_context(socket.create_server((HOST, 0))).getsockname()[1] for _ in ENDPOINTS]
 
 
-def link_backends(folder: Path) -> Path:
-    """Ours, and the Python backend for this interpreter."""
-    stub = SERVER / "python_backend_stubs" / sysconfig.get_python_version() / "triton_python_backend_stub"
-    for name, files in [("metalloid", [BACKEND]), ("python", [stub, *SERVER.glob("backends/python/*.*")])]:
-        (folder / name).mkdir(parents=True)
+def link_backends() -> Path:
+    """A folder of ours, and of the Python backend for this interpreter."""
+    version = sysconfig.get_python_version()
+    folder = WHEEL / f"backends-{version}"
+    python = [*SERVER.glob(f"python_backend_stubs/{version}/*"), *SERVER.glob("backends/python/*.*")]
+    for name, files in [("metalloid", [BACKEND]), ("python", python)]:
+        (folder / name).mkdir(parents=True, exist_ok=True)
         for file in files:
-            (folder / name / file.name).symlink_to(file)
+            with suppress(FileExistsError):
+                (folder / name / file.name).symlink_to(os.path.relpath(file, folder / name))
     return folder
 
 
-def command(repository: Path, backends: Path, ports: Sequence[int]) -> list[str]:
-    arguments = [str(SERVER / "bin/tritonserver"), f"--model-repository={repository}"]
-    for endpoint, port in zip(ENDPOINTS, ports, strict=True):
-        arguments += [f"--{endpoint}-address={HOST}", f"--{endpoint}-port={port}"]
-    off = ["sagemaker", "vertex-ai", "gpu-metrics"]
-    return [*arguments, f"--backend-directory={backends}", *(f"--allow-{each}=false" for each in off)]
-
-
-def environment() -> dict[str, str]:
-    libraries = [WHEEL / "nvidia_pytriton.libs", sysconfig.get_config_var("LIBDIR")]
-    # The Python backend takes its packages from the first interpreter in the PATH.
-    programs = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
-    return {**os.environ, "LD_LIBRARY_PATH": ":".join(map(str, libraries)), "PATH": programs}
-
-
 class Server:
-    """A running server, on free ports. Its log is server.log in `scratch`."""
+    """This script, running on free ports. Its log is server.log in `scratch`."""
 
-    def __init__(self, repository: Path, scratch: Path, *arguments: str, backends: Path | None = None) -> None:
+    def __init__(self, repository: Path, scratch: Path, *arguments: str) -> None:
         self.repository = repository
         self.ports = dict(zip(ENDPOINTS, free_ports(), strict=True))
         self.log = scratch / "server.log"
-        start = command(repository, backends or link_backends(scratch / "backends"), list(self.ports.values()))
+        command = [sys.executable, __file__, str(repository), *arguments]
+        command += [f"--{endpoint}-port={port}" for endpoint, port in self.ports.items()]
         with self.log.open("wb") as log:
-            self.process = subprocess.Popen([*start, *arguments], env=environment(), stdout=log, stderr=log)
+            self.process = subprocess.Popen(command, stdout=log, stderr=log)
         deadline = time.monotonic() + 120
         while self.process.poll() is None and time.monotonic() < deadline:
             # The metrics are the last endpoint to start.
@@ -93,17 +80,23 @@ class Server:
             self.process.kill()
 
 
-def main() -> int:
+def main() -> None:
     if len(sys.argv) < 2 or sys.argv[1].startswith("-"):
         sys.exit(f"usage: {sys.argv[0]} REPOSITORY [SERVER'S ARGUMENT...]\n\n{__doc__}")
     if not SERVER.exists() or not BACKEND.exists():
         sys.exit("run `make` and `scripts/setup triton` first")
-    with tempfile.TemporaryDirectory() as scratch:
-        start = command(Path(sys.argv[1]), link_backends(Path(scratch)), [8000, 8001, 8002])
-        with subprocess.Popen([*start, *sys.argv[2:]], env=environment()) as server, suppress(KeyboardInterrupt):
-            server.wait()
-        return server.wait()
+    command = [str(SERVER / "bin/tritonserver"), f"--model-repository={sys.argv[1]}"]
+    command += [f"--{endpoint}-address={HOST}" for endpoint in ENDPOINTS]
+    command += [f"--allow-{feature}=false" for feature in ["sagemaker", "vertex-ai", "gpu-metrics"]]
+    # The Python backend loads this interpreter's library, and takes its packages from the first one in the PATH.
+    paths = {
+        "LD_LIBRARY_PATH": [WHEEL / "nvidia_pytriton.libs", sysconfig.get_config_var("LIBDIR")],
+        "PATH": [Path(sys.executable).parent],
+    }
+    for name, folders in paths.items():
+        os.environ[name] = ":".join(str(folder) for folder in [*folders, os.environ.get(name)] if folder)
+    os.execv(command[0], [*command, f"--backend-directory={link_backends()}", *sys.argv[2:]])
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

@@ -63,7 +63,7 @@ class DecoderModel final : public Model {
     if (const auto dtype = parameters.text("dtype")) options.dtype = parse_dtype(*dtype);
     options.bits = 4 * static_cast<int>(parameters.choice("bits", {"0", "4", "8"}));
     options.group_size = std::array{64, 32, 128}[parameters.choice("group_size", {"64", "32", "128"})];
-    max_tokens_ = parameters.integer("max_tokens", INT32_MAX, 1);
+    token_limit_ = parameters.integer("token_limit", INT32_MAX, 1);
     max_sequences_ = parameters.integer("max_sequences", 64, 1, kLargestBatch);
     batch_delay_ = std::chrono::microseconds(parameters.integer("batch_delay_microseconds", 5000, 0, kLongestDelay));
     parameters.refuse_unread("a decoder");
@@ -90,14 +90,14 @@ class DecoderModel final : public Model {
       settings.stop_tokens = sequence.stop_tokens.data();
       settings.stop_token_count = sequence.stop_tokens.size();
     }
-    settings.max_tokens = read_one<std::int32_t>(inputs, "max_tokens", std::min(kUsualMaxTokens, max_tokens_));
+    settings.max_tokens = read_one<std::int32_t>(inputs, "max_tokens", std::min(kUsualMaxTokens, token_limit_));
     settings.temperature = read_one<float>(inputs, "temperature", 0);
     settings.top_k = read_one<std::int32_t>(inputs, "top_k", 0);
     settings.top_p = read_one<float>(inputs, "top_p", 1);
     settings.seed = read_one<std::uint64_t>(inputs, "seed", std::random_device()());
     // To the C API, 0 means the default.
-    if (settings.max_tokens < 1 || settings.max_tokens > max_tokens_) {
-      refuse("expected 1 to {} for 'max_tokens', but got {}", max_tokens_, settings.max_tokens);
+    if (settings.max_tokens < 1 || settings.max_tokens > token_limit_) {
+      refuse("expected 1 to {} for 'max_tokens', but got {}", token_limit_, settings.max_tokens);
     }
     if (settings.top_p == 0) refuse("expected more than 0 for 'top_p'");
     // A generation does no work until it is asked for a token.
@@ -151,7 +151,7 @@ class DecoderModel final : public Model {
 
   Config config_;
   Owner<metalloid_llm_model, metalloid_llm_model_release> decoder_;
-  std::int64_t max_tokens_ = 0;
+  std::int64_t token_limit_ = 0;
   std::size_t max_sequences_ = 0;
   std::chrono::microseconds batch_delay_{};
 };

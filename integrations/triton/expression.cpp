@@ -32,7 +32,8 @@ enum class Expression::Operation {
 
 class Expression::Parser {
  public:
-  Parser(Expression& result, std::span<const std::string> names) : result_(result), names_(names), rest_(result.text_) {}
+  Parser(Expression& result, std::span<const std::string> names)
+      : result_(result), names_(names), rest_(result.text_) {}
 
   void parse() {
     binary(0);
@@ -111,11 +112,12 @@ class Expression::Parser {
   }
 
   void number() {
-    const char* end = rest_.data() + rest_.size();
+    const char* start = std::to_address(rest_.begin());
+    const char* end = start + rest_.size();
     std::int64_t whole = 0;
     double real = 0;
-    const auto as_whole = std::from_chars(rest_.data(), end, whole);
-    const auto as_real = std::from_chars(rest_.data(), end, real);
+    const auto as_whole = std::from_chars(start, end, whole);
+    const auto as_real = std::from_chars(start, end, real);
     const bool is_whole = as_whole.ptr == as_real.ptr;
     if ((is_whole ? as_whole : as_real).ec != std::errc{}) result_.fail("a number is malformed or too large");
     emit(literal, is_whole ? Number(whole) : Number(real));
@@ -168,19 +170,32 @@ Number Expression::apply(Operation operation, Number left, Number right) const {
   const auto compute = [&]<typename T>(T a, T b) -> Number {
     if (b == 0 && (operation == divide || operation == remainder || operation == ceil_div)) fail("division by zero");
     switch (operation) {
-      case add: return a + b;
-      case subtract: return a - b;
-      case multiply: return a * b;
-      case divide: return a / b;
-      case min: return std::min(a, b);
-      case max: return std::max(a, b);
-      case equal: return std::int64_t{a == b};
-      case unequal: return std::int64_t{a != b};
-      case less: return std::int64_t{a < b};
-      case at_most: return std::int64_t{a <= b};
-      case greater: return std::int64_t{a > b};
-      case at_least: return std::int64_t{a >= b};
-      default: break;
+      case add:
+        return a + b;
+      case subtract:
+        return a - b;
+      case multiply:
+        return a * b;
+      case divide:
+        return a / b;
+      case min:
+        return std::min(a, b);
+      case max:
+        return std::max(a, b);
+      case equal:
+        return std::int64_t{a == b};
+      case unequal:
+        return std::int64_t{a != b};
+      case less:
+        return std::int64_t{a < b};
+      case at_most:
+        return std::int64_t{a <= b};
+      case greater:
+        return std::int64_t{a > b};
+      case at_least:
+        return std::int64_t{a >= b};
+      default:
+        break;
     }
     if constexpr (std::is_integral_v<T>) {
       return operation == remainder ? a % b : a / b + (a % b != 0 && (a < 0) == (b < 0));

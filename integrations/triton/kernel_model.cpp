@@ -55,7 +55,7 @@ Pipeline make_pipeline(Config& config, const Worker& worker) {
 
 /// As on the command line, a pointer to bytes, to `void` or to a struct takes any type.
 void check_type(const metalloid_argument_info& argument, std::string_view tensor, metalloid_dtype dtype) {
-  const metalloid_dtype wanted = element_of(*argument.type).dtype;
+  const metalloid_dtype wanted = element_of(argument.type).dtype;
   if (wanted == dtype || wanted == METALLOID_DTYPE_NONE) return;
   if (wanted == METALLOID_DTYPE_INT8 || wanted == METALLOID_DTYPE_UINT8) return;
   refuse("the kernel's argument '{}' takes {}, but '{}' is {}", argument.name, argument.type->name, tensor,
@@ -134,7 +134,8 @@ class KernelModel final : public TensorModel {
     if (const auto file = given ? given : file_named(name); file && file->ends_with(".npy")) {
       Weights weights = worker.load(config_.folder / *file);
       check_type(argument, *file, weights.dtype);
-      if (argument.writable) refuse("the kernel's argument '{}' must be const, as every request shares {}", name, *file);
+      if (argument.writable)
+        refuse("the kernel's argument '{}' must be const, as every request shares {}", name, *file);
       binding.weights = std::move(weights.buffer);
     } else if (argument.writable) {
       refuse("the kernel's argument '{}' needs an input or an output, but the model has none named '{}'", name,
@@ -168,7 +169,9 @@ class KernelModel final : public TensorModel {
 
   /// A model with a batch axis promises that, but these launches cannot keep the promise.
   bool can_tell_rows_apart() const {
-    const auto is_one_value = [](const Binding& each) { return (each.input || each.output) && each.argument->reference; };
+    const auto is_one_value = [](const Binding& each) {
+      return (each.input || each.output) && each.argument->reference;
+    };
     const auto tells_batch = [&](const Binding& each) { return each.value && each.value->depends_on_batch(shapes_); };
     const auto covers_batch = [&](const Expression& extent) { return shapes_.depends_on_batch(extent); };
     return std::ranges::none_of(bindings_, is_one_value) &&
@@ -215,7 +218,8 @@ class KernelModel final : public TensorModel {
     }
 
     if (grid_.empty() && first_output > UINT32_MAX) refuse("a grid cannot be {} threads wide", first_output);
-    sizes.grid = grid_.empty() ? metalloid_size3{static_cast<std::uint32_t>(first_output), 1, 1} : evaluate(grid_, values, 0);
+    sizes.grid =
+        grid_.empty() ? metalloid_size3{static_cast<std::uint32_t>(first_output), 1, 1} : evaluate(grid_, values, 0);
     if (!threadgroup_.empty()) sizes.threadgroup = evaluate(threadgroup_, values, 1);
     const auto volume = [](metalloid_size3 size) { return 1.0 * size.x * size.y * size.z; };
     const double threads = volume(sizes.grid) * (counts_groups_ ? volume(sizes.threadgroup) : 1);

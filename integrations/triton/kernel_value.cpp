@@ -41,27 +41,41 @@ void store(std::byte* to, metalloid_dtype dtype, const Expression& expression, s
   };
   const double real = to_real(expression.evaluate(values));
   switch (dtype) {
-    case METALLOID_DTYPE_BOOL: return put_integer(bool{});
-    case METALLOID_DTYPE_INT8: return put_integer(std::int8_t{});
-    case METALLOID_DTYPE_UINT8: return put_integer(std::uint8_t{});
-    case METALLOID_DTYPE_INT16: return put_integer(std::int16_t{});
-    case METALLOID_DTYPE_UINT16: return put_integer(std::uint16_t{});
-    case METALLOID_DTYPE_INT32: return put_integer(std::int32_t{});
-    case METALLOID_DTYPE_UINT32: return put_integer(std::uint32_t{});
-    case METALLOID_DTYPE_INT64: return put_integer(std::int64_t{});
-    case METALLOID_DTYPE_UINT64: return put_integer(std::uint64_t{});
-    case METALLOID_DTYPE_FLOAT16: return put(to_short_float(real, 10));
-    case METALLOID_DTYPE_BFLOAT16: return put(to_short_float(real, 7));
-    case METALLOID_DTYPE_FLOAT32: return put(static_cast<float>(real));
-    case METALLOID_DTYPE_FLOAT64: return put(real);
-    default: refuse("a parameter cannot give a {}", metalloid_dtype_name(dtype));
+    case METALLOID_DTYPE_BOOL:
+      return put_integer(bool{});
+    case METALLOID_DTYPE_INT8:
+      return put_integer(std::int8_t{});
+    case METALLOID_DTYPE_UINT8:
+      return put_integer(std::uint8_t{});
+    case METALLOID_DTYPE_INT16:
+      return put_integer(std::int16_t{});
+    case METALLOID_DTYPE_UINT16:
+      return put_integer(std::uint16_t{});
+    case METALLOID_DTYPE_INT32:
+      return put_integer(std::int32_t{});
+    case METALLOID_DTYPE_UINT32:
+      return put_integer(std::uint32_t{});
+    case METALLOID_DTYPE_INT64:
+      return put_integer(std::int64_t{});
+    case METALLOID_DTYPE_UINT64:
+      return put_integer(std::uint64_t{});
+    case METALLOID_DTYPE_FLOAT16:
+      return put(to_short_float(real, 10));
+    case METALLOID_DTYPE_BFLOAT16:
+      return put(to_short_float(real, 7));
+    case METALLOID_DTYPE_FLOAT32:
+      return put(static_cast<float>(real));
+    case METALLOID_DTYPE_FLOAT64:
+      return put(real);
+    default:
+      refuse("a parameter cannot give a {}", metalloid_dtype_name(dtype));
   }
 }
 
 }  // namespace
 
-const metalloid_type_info& element_of(const metalloid_type_info& type) {
-  return type.kind == METALLOID_TYPE_ARRAY ? element_of(*type.members[0]) : type;
+const metalloid_type_info& element_of(const metalloid_type_info* type) {
+  return type->kind == METALLOID_TYPE_ARRAY ? element_of(type->members[0]) : *type;
 }
 
 KernelValue::KernelValue(const metalloid_argument_info& argument, Parameters& parameters, const KernelShapes& shapes) {
@@ -74,7 +88,7 @@ KernelValue::KernelValue(const metalloid_argument_info& argument, Parameters& pa
 
 std::size_t KernelValue::add(const metalloid_type_info& type, const std::string& path, std::size_t offset, bool copies,
                              Parameters& parameters, const KernelShapes& shapes) {
-  const metalloid_type_info& element = element_of(type);
+  const metalloid_type_info& element = element_of(&type);
   if (type.kind == METALLOID_TYPE_STRUCTURE) {
     for (const metalloid_type_info* field : std::span(type.members, type.member_count)) {
       add(*field, path + "." + field->field, offset + field->offset, false, parameters, shapes);
@@ -91,7 +105,8 @@ std::size_t KernelValue::add(const metalloid_type_info& type, const std::string&
 
   const std::string key = "bind." + path;
   std::optional<std::string> text = parameters.text(key);
-  if (const std::string name = path.substr(path.rfind('.') + 1); !text && std::ranges::count(shapes.names(), name) != 0) {
+  if (const std::string name = path.substr(path.rfind('.') + 1);
+      !text && std::ranges::count(shapes.names(), name) != 0) {
     text = name;
   }
   if (!text) refuse("the kernel's {} '{}' has no value: add the parameter '{}'", type.name, path, key);

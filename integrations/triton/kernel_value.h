@@ -29,6 +29,6 @@ class KernelValue {
 };
 
 /// The type inside any arrays.
-const metalloid_type_info& element_of(const metalloid_type_info& type);
+const metalloid_type_info& element_of(const metalloid_type_info* type);
 
 }  // namespace metalloid::triton

@@ -125,6 +125,7 @@ class TensorInstance final : public Instance {
   void run_alone(const Call& call) const {
     try {
       std::vector<Buffer> inputs;
+      inputs.reserve(call.inputs.size());
       for (const Input& input : call.inputs) {
         inputs.push_back(is_in_place(input) ? worker_.share(input.pieces[0]) : worker_.gather(input.pieces));
       }

@@ -75,9 +75,9 @@ class Client:
 class Server(triton_server.Server):
     """It loads a model when it is asked to."""
 
-    def __init__(self, scratch, *arguments, **options):
+    def __init__(self, scratch, *arguments):
         (scratch / "models").mkdir(exist_ok=True)
-        super().__init__(scratch / "models", scratch, "--model-control-mode=explicit", *arguments, **options)
+        super().__init__(scratch / "models", scratch, "--model-control-mode=explicit", *arguments)
         self.http, self.grpc = Client(self, "http"), Client(self, "grpc")
 
     def __enter__(self):

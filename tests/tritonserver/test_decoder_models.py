@@ -89,7 +89,7 @@ def test_tokens_stream_over_http_as_events(server):
 def test_a_model_that_is_not_decoupled_answers_at_once(server, client):
     sample = 'inputs { key: "input_ids" value { data_type: TYPE_INT32 dims: 3 zero_data: true } }'
     warm_up = f"model_warmup {{ batch_size: 1 {sample} }}"
-    model = load(server, "cpu", {"max_tokens": 6}, "model_transaction_policy { decoupled: false } " + warm_up)
+    model = load(server, "cpu", {"token_limit": 6}, "model_transaction_policy { decoupled: false } " + warm_up)
     prompt = REFERENCE.prompt(7)
     result = client.infer(model, **arrays({"input_ids": prompt, "stop_tokens": []}))
     assert result.as_numpy("output_ids").tolist() == REFERENCE.generate(prompt, 6)
@@ -97,7 +97,7 @@ def test_a_model_that_is_not_decoupled_answers_at_once(server, client):
 
 
 def test_requests_that_arrive_together_are_one_batch_and_bad_ones_fail_alone(server, device):
-    model = load(server, device, GATHER | {"max_tokens": 100})
+    model = load(server, device, GATHER | {"token_limit": 100})
     prompts = [REFERENCE.prompt(length) for length in [3, 17, 8]]
     good = [Stream(server, model, input_ids=prompt, max_tokens=len(prompt)) for prompt in prompts]
     bad = [
@@ -171,7 +171,7 @@ def test_an_answer_outlives_a_reload(server, device):
     model, prompt = load(server, device, GATHER), REFERENCE.prompt(4)
     stream = Stream(server, model, input_ids=prompt, max_tokens=40)
     time.sleep(0.1)
-    load(server, device, {"max_tokens": 3}, name=model)
+    load(server, device, {"token_limit": 3}, name=model)
     assert stream.rest() == REFERENCE.generate(prompt, 40)
     assert Stream(server, model, input_ids=prompt).rest() == REFERENCE.generate(prompt, 3)
 

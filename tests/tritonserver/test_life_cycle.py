@@ -1,9 +1,11 @@
 """Finding the backend, the example repository, instances, warm-up and reloading."""
 
 import json
+import os
 import shutil
 import subprocess
 from http.client import HTTPConnection
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -39,6 +41,15 @@ def test_the_example_repository_as_the_manual_uses_it(server, root):
     assert json.loads(answer)["outputs"][0]["data"] == [12, 24, 36] and answer in manual
 
 
+def test_the_server_listens_on_loopback_alone(server):
+    process = Path(f"/proc/{server.process.pid}")
+    own = {os.path.realpath(link).rpartition("/")[2] for link in process.glob("fd/*")}
+    rows = [line.split() for table in process.glob("net/tcp*") for line in table.read_text().splitlines()[1:]]
+    listening = [row[1].split(":") for row in rows if row[3] == "0A" and f"socket:[{row[9]}]" in own]
+    assert {int(port, 16) for _, port in listening} == set(server.ports.values())
+    assert all(address.endswith("0100007F") for address, _ in listening)
+
+
 def test_a_copy_in_a_models_folder_and_a_broken_model_at_the_start(tmp_path, root):
     for name, source in [("good", SHIFT.format(1)), ("broken", SHIFT.format("oops"))]:
         (tmp_path / "models" / name / "1").mkdir(parents=True)
@@ -47,7 +58,9 @@ def test_a_copy_in_a_models_folder_and_a_broken_model_at_the_start(tmp_path, roo
     shutil.copy(triton_server.BACKEND, tmp_path / "models/good")
     (tmp_path / "backends/metalloid").mkdir(parents=True)
     shutil.copy(triton_server.BACKEND, tmp_path / "models/broken")
-    with Server(tmp_path, "--load-model=*", "--exit-on-error=false", backends=tmp_path / "backends") as server:
+    with Server(
+        tmp_path, "--load-model=*", "--exit-on-error=false", f"--backend-directory={tmp_path}/backends"
+    ) as server:
         assert server.http.infer("good", x=np.float32([1])).as_numpy("y") == [2]
         reasons = {each["name"]: each.get("reason") for each in server.http.official.get_model_repository_index()}
         assert "undeclared identifier 'oops'" in reasons["broken"]
@@ -60,13 +73,13 @@ def test_an_install_that_was_moved(tmp_path, root):
     [folder] = prefix.glob("lib*/triton/metalloid")
     (tmp_path / "backends").mkdir()
     (tmp_path / "backends/metalloid").symlink_to(folder)
-    with Server(tmp_path, backends=tmp_path / "backends") as server:
+    with Server(tmp_path, f"--backend-directory={tmp_path}/backends") as server:
         check_examples(server, root)
         with open(f"/proc/{server.process.pid}/maps") as maps:
             assert str(folder.parents[1] / "libmetalloid.so") in maps.read()
 
 
-def test_instances_on_every_device_share_the_requests(server):
+def test_instances_on_every_device_give_the_same_answers(server):
     groups = "instance_group { kind: KIND_CPU count: 2 }"
     if any(each.startswith("cuda") for each in device_ids()):
         groups += " instance_group { kind: KIND_GPU count: 2 }"
