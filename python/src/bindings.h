@@ -34,9 +34,23 @@ nb::str to_text(std::string_view text);
 /// Raises a Python exception of this type.
 [[noreturn]] void fail(nb::handle type, const std::string& message);
 
+/// Releases the GIL while it lives. Unlike nanobind's, it lets Python exit while a daemon thread is inside.
+class ReleasedGil {
+ public:
+  ReleasedGil() : state_(PyEval_SaveThread()) {}
+  ReleasedGil(const ReleasedGil&) = delete;
+  ReleasedGil& operator=(const ReleasedGil&) = delete;
+  ~ReleasedGil() { take_back(state_); }
+
+ private:
+  static void take_back(PyThreadState* state);
+
+  PyThreadState* state_;
+};
+
 template <typename Function>
 auto without_gil(const Function& function) {
-  const nb::gil_scoped_release release;
+  const ReleasedGil release;
   return function();
 }
 

@@ -131,7 +131,7 @@ nb::tuple statistics(const llm::Generation& generation) {
 }  // namespace
 
 void bind_llm(nb::module_& module) {
-  using Unlocked = nb::call_guard<nb::gil_scoped_release>;
+  using Unlocked = nb::call_guard<ReleasedGil>;
   nb::class_<llm::Cache>(module, "Cache",
                          "Keeps a generation's keys and values. The next skips the tokens that it starts with.")
       .def(nb::init<>())

@@ -164,7 +164,7 @@ nb::list call_kernel(const MetalKernel& kernel, nb::handle inputs, nb::handle ou
   if (const Checker* checker = active_checker()) {
     outputs = call_checked(kernel, call, *checker);
   } else {
-    const nb::gil_scoped_release release;
+    const ReleasedGil release;
     outputs = kernel(call);
     if (reads_shared_memory(call)) call.stream.stream()->synchronize();
   }

@@ -3,10 +3,27 @@
 
 #include <metalloid/version.hpp>
 
+#include <chrono>
+#include <memory>
+#include <thread>
+#include <tuple>
+
 namespace metalloid::python {
 
 nb::handle from_package(const char* module, const char* name) {
   return nb::getattr(nb::module_::import_((std::string("metalloid.") + module).c_str()), name).release();
+}
+
+// While Python exits, it ends a thread that asks for the GIL by unwinding its stack, which would abort the process in
+// our frames. So that thread sleeps for ever, as it does by itself from Python 3.14 on. Inlined into a destructor,
+// which cannot throw, this might lose its clean-up.
+[[gnu::noinline]] void ReleasedGil::take_back(PyThreadState* state) {
+  const auto sleep_for_ever = [](PyThreadState* /*unused*/) {
+    while (true) std::this_thread::sleep_for(std::chrono::hours(1));
+  };
+  std::unique_ptr<PyThreadState, decltype(sleep_for_ever)> unless_it_returns(state, sleep_for_ever);
+  PyEval_RestoreThread(state);
+  std::ignore = unless_it_returns.release();
 }
 
 nb::str to_text(std::string_view text) {

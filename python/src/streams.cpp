@@ -195,8 +195,8 @@ void bind_devices(nb::module_& module) {
       .def_prop_ro("device", &Stream::device)
       .def("synchronize", &synchronize);
 
-  module.def("devices", &Device::all, nb::call_guard<nb::gil_scoped_release>(), "The devices present, best first.");
-  module.def("best_device", &Device::best, nb::call_guard<nb::gil_scoped_release>());
+  module.def("devices", &Device::all, nb::call_guard<ReleasedGil>(), "The devices present, best first.");
+  module.def("best_device", &Device::best, nb::call_guard<ReleasedGil>());
   module.def(
       "synchronize",
       [](nb::handle device) {

@@ -121,3 +121,12 @@ def test_ids_need_no_other_package(folder, python):
 print(metalloid.llm.load({str(folder)!r}, "cpu").generate({PROMPT}, max_tokens=3))
 print([name for name in ("tokenizers", "jinja2", "huggingface_hub") if name in sys.modules])"""
     assert python("-c", script) == f"{REFERENCE.generate(PROMPT, 3)}\n[]\n"
+
+
+def test_python_exits_while_a_daemon_thread_generates(folder, python):
+    script = f"""import threading, metalloid
+generation = metalloid.llm.load({str(folder)!r}, "cpu").stream([1], None)
+next(generation)
+threading.Thread(target=list, args=[generation], daemon=True).start()
+while len(generation.tokens) < 10: pass"""
+    assert python("-c", script) == ""
