@@ -23,6 +23,8 @@ constexpr std::int64_t kLargestBatch = 1024;
 constexpr std::size_t kMostStopTokens = 1024;
 constexpr std::size_t kShortPrompt = 1024;
 constexpr std::int64_t kLongestDelay = 60'000'000;
+/// Triton 2.51 frees a cancelled gRPC stream twice if its last response comes while an earlier one is being written.
+constexpr std::chrono::milliseconds kCancelPause{10};
 
 struct Sequence {
   explicit Sequence(Request&& owned) : request(std::move(owned)) {}
@@ -244,7 +246,10 @@ class DecoderInstance final : public Instance {
       if (sequence.request.is_finished()) continue;
       sequence.times.compute_end = now();
       try {
-        if (sequence.request.is_cancelled()) throw Failure("the request was cancelled", api::Code::cancelled);
+        if (sequence.request.is_cancelled()) {
+          std::this_thread::sleep_for(kCancelPause);
+          throw Failure("the request was cancelled", api::Code::cancelled);
+        }
         const auto finish = get<metalloid_llm_finish>(metalloid_llm_generation_get_finish, generation.get(), index);
         model_->pass_on(sequence, token, finish);
         if (finish == METALLOID_LLM_FINISH_NONE) continue;

@@ -10,11 +10,11 @@ import numpy as np
 import pytest
 from serving import Client, Refusal, describe
 
-REFERENCE = model_folders.random_model("llama", max_position_embeddings=1 << 17)
+REFERENCE = model_folders.random_model("llama", max_position_embeddings=1 << 20)
 TYPES = {"temperature": np.float32, "top_p": np.float32, "seed": np.uint64}
 GATHER = {"batch_delay_microseconds": 500_000}
 # It would take minutes.
-ENDLESS = {"input_ids": [1], "max_tokens": 130_000}
+ENDLESS = {"input_ids": [1], "max_tokens": 1_000_000}
 
 
 def load(server, device="cpu", parameters=None, extra="", name=None):
@@ -40,7 +40,7 @@ class Stream:
     def next(self):
         response = self.responses.get(timeout=60)
         if isinstance(response, Refusal):
-            self.cancel()
+            self.client.official.close()
             raise response
         self.reason = response.as_numpy("finish_reason")[0].decode()
         [token] = response.as_numpy("output_ids").tolist()
@@ -106,7 +106,7 @@ def test_requests_that_arrive_together_are_one_batch_and_bad_ones_fail_alone(ser
             ({"input_ids": [1, 10**9]}, "1000000000"),
             ({"input_ids": [-1]}, "-1"),
             ({"input_ids": []}, "prompt"),
-            ({"input_ids": [1] * 200_000}, "context"),
+            ({"input_ids": [1] * 1_100_000}, "context"),
             ({"max_tokens": 101}, "expected 1 to 100 for 'max_tokens'"),
             ({"max_tokens": 0}, "expected 1 to 100 for 'max_tokens'"),
             ({"temperature": np.nan}, "temperature"),

@@ -46,18 +46,17 @@ def ask(server, number, answered):
 
 
 def drop_connections(server):
-    """In the middle of a request, and before its answer."""
+    """In the middle of a request, and before its answer.
+
+    A gRPC connection goes before its first request, as cancelling one can crash Triton 2.51's own front end.
+    """
     body = json.dumps({"inputs": [{"name": "x", "shape": [1, 2], "datatype": "INT32", "data": [1, 2]}]})
     message = f"POST /v2/models/scale/infer HTTP/1.1\r\nHost: {HOST}\r\nContent-Length: {len(body)}\r\n\r\n{body}"
     for sent in [message[:-10], message] * 5:
         with socket.create_connection((HOST, server.ports["http"])) as connection:
             connection.sendall(sent.encode())
-    client = Client(server, "grpc")
-    inputs = client.tensors({"x": np.int32([[1, 2]])})
-    calls = [client.official.async_infer("embed", inputs, lambda result, error: None) for _ in range(10)]
-    for call in calls[::2]:
-        call.cancel()
-    client.official.close()
+    with socket.create_connection((HOST, server.ports["grpc"])) as connection:
+        connection.sendall(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n")
 
 
 def test_no_answer_is_wrong_or_lost_and_memory_stays_flat(tmp_path):
