@@ -3,9 +3,9 @@
 import argparse
 import gc
 import statistics
+import subprocess
 import sys
 import tempfile
-import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -16,6 +16,7 @@ import metalloid.llm
 import numpy as np
 import torch
 import transformers
+from llm_memory import peak_growth
 from llm_models import SHAPES, make_peer
 
 from ops import H100_ROOF
@@ -32,39 +33,11 @@ COMPARED_ANSWER = 64
 ERROR_RATIO = 1.5
 MIB = 1 << 20
 
-PARTS = ["memory", "decode", "long", "batch", "sampling", "prefill", "eager", "compiled", "agreement", "4bit"]
+PARTS = ["decode", "long", "batch", "sampling", "prefill", "eager", "compiled", "agreement", "4bit", "memory"]
 
 
 def report(label: str, text: str) -> None:
     print(f"  {label:30} {text}", flush=True)
-
-
-class Peaks:
-    """Watches the memory of the device from a thread: our pool's count and, on a GPU, the driver's."""
-
-    def __init__(self, device: str) -> None:
-        self.device = metalloid.Device(device)
-        self.start = self.read()
-        self.growth = np.zeros(2)
-        self.is_done = threading.Event()
-        self.thread = threading.Thread(target=self.watch)
-
-    def read(self) -> Any:
-        free, total = torch.cuda.mem_get_info() if self.device.backend == "cuda" else (0, 0)
-        return np.array([self.device.memory_in_use, total - free])
-
-    def watch(self) -> None:
-        while not self.is_done.wait(0.002):
-            self.growth = np.maximum(self.growth, self.read() - self.start)
-
-    def __enter__(self) -> "Peaks":
-        self.thread.start()
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.is_done.set()
-        self.thread.join()
-        self.growth = np.maximum(self.growth, self.read() - self.start)
 
 
 class Benchmark:
@@ -100,18 +73,26 @@ class Benchmark:
         report(f"load at {bits or 16} bits", f"{seconds:8.2f} s, {model.weight_bytes / MIB:.0f} MiB")
         return model
 
-    def load_and_weigh(self, bits: int | None = None) -> metalloid.llm.Model:
-        with Peaks(self.device) as peaks:
-            model = self.load(bits)
-            cache = metalloid.llm.Cache()
-            model.generate(self.prompt(PREFILL_TOKENS), PROMPT_TOKENS, stop_tokens=[], cache=cache)
-        needed = model.weight_bytes + cache.nbytes
+    def weigh(self, bits: int = 0) -> None:
+        """In a new process, so the driver's count has its CUDA context and code, and nothing left from earlier work."""
+        command = [
+            sys.executable,
+            str(Path(__file__).with_name("llm_memory.py")),
+            str(self.folder),
+            self.device,
+            str(bits),
+        ]
+        printed: list[str] = []
+        driver = peak_growth(
+            lambda: -torch.cuda.mem_get_info()[0] if self.device == "cuda" else 0,
+            lambda: printed.extend(subprocess.check_output(command, text=True).split()),
+        )
+        needed, pool = map(int, printed)
         figures = [f"{needed / MIB:8.0f} MiB of weights and cache"]
-        for counter, peak in zip(["pool", "driver"], peaks.growth, strict=True):
-            if peak:
-                figures.append(f"{counter} {(peak - needed) / MIB:+.0f} MiB ({peak / needed - 1:+.1%})")
-        report("peak memory", ", ".join(figures))
-        return model
+        figures.append(f"the pool has {(pool - needed) / MIB:.0f} MiB more ({pool / needed - 1:.1%})")
+        if driver:
+            figures.append(f"the process {(driver - pool) / MIB:.0f} MiB more than that")
+        report(f"peak memory at {bits or 16} bits", "; ".join(figures))
 
     def report_steps(self, label: str, model: metalloid.llm.Model, step: float, context: int, batch: int = 1) -> None:
         read = model.weight_bytes * self.shape.read_share() + batch * self.shape.cache_bytes(context)
@@ -121,7 +102,6 @@ class Benchmark:
         )
 
     def decode(self, label: str, model: metalloid.llm.Model, batch: int = 1, **settings: Any) -> None:
-        """The time is the whole call's, with the prompt."""
         prompts = [self.prompt(PROMPT_TOKENS) for _ in range(batch)]
         seconds = self.median(
             lambda: self.seconds(lambda: model.generate(prompts, NEW_TOKENS, stop_tokens=[], **settings))
@@ -129,7 +109,6 @@ class Benchmark:
         self.report_steps(label, model, seconds / NEW_TOKENS, PROMPT_TOKENS + NEW_TOKENS // 2, batch)
 
     def decode_far(self, model: metalloid.llm.Model) -> None:
-        """The time is from the first token to the last."""
         prompt = self.prompt(LONG_CONTEXT)
 
         def step() -> float:
@@ -152,16 +131,14 @@ class Benchmark:
         ids = torch.tensor([self.prompt(PROMPT_TOKENS)], device=self.device)
         settings = {"cache_implementation": "static"} if is_compiled else {"disable_compile": True}
 
-        def generate(count: int) -> None:
+        # Eager steps are slow and alike, so a few serve. The warm-up has the same lengths, as cuDNN plans for each.
+        count = NEW_TOKENS if is_compiled else NEW_TOKENS // 8
+
+        def generate() -> None:
             self.peer.generate(ids, max_new_tokens=count, do_sample=False, eos_token_id=None, **settings)
 
-        if is_compiled:
-            seconds = self.median(lambda: self.seconds(lambda: generate(NEW_TOKENS))) / NEW_TOKENS
-        else:
-            # Its steps are slow and alike, so a few serve.
-            generate(2)
-            seconds = self.seconds(lambda: generate(PROMPT_TOKENS)) / PROMPT_TOKENS
-        report(f"transformers, {'compiled' if is_compiled else 'eager'}", f"{1 / seconds:8.0f} tokens/s")
+        seconds = self.median(lambda: self.seconds(generate))
+        report(f"transformers, {'compiled' if is_compiled else 'eager'}", f"{count / seconds:8.0f} tokens/s")
 
     def agrees(self, model: metalloid.llm.Model) -> bool:
         """Transformers in float32 reads our answer, and judges us and itself in bfloat16. The peer stays float32."""
@@ -195,8 +172,7 @@ class Benchmark:
         return are_logits_right and are_tokens_right
 
     def run(self, parts: list[str]) -> bool:
-        load = self.load_and_weigh if "memory" in parts else self.load
-        model = load()
+        model = self.load()
         if "decode" in parts:
             self.decode("decode", model)
         if "long" in parts:
@@ -214,7 +190,11 @@ class Benchmark:
             self.decode_with_peer(is_compiled=True)
         is_right = "agreement" not in parts or self.agrees(model)
         if "4bit" in parts:
-            self.decode("decode at 4 bits", load(4))
+            self.decode("decode at 4 bits", self.load(4))
+        if "memory" in parts:
+            self.weigh()
+            if "4bit" in parts:
+                self.weigh(4)
         return is_right
 
 
@@ -234,6 +214,10 @@ def main() -> int:
 
     peer = f"transformers {transformers.__version__} with PyTorch {torch.__version__}"
     print(f"{metalloid.Device(arguments.device).name}, bfloat16; the peer is {peer}")
+    print(
+        f"Decoding is timed on the wall clock, for a whole call: {PROMPT_TOKENS} tokens in and {NEW_TOKENS} out. "
+        f"After {LONG_CONTEXT}, it is from the first token to the last."
+    )
     results = []
     for name in arguments.models or [name for name in SHAPES if (name == "tiny") == (arguments.device == "cpu")]:
         print(name, flush=True)

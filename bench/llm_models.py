@@ -62,7 +62,7 @@ SHAPES = {
     "qwen3-0.6b": Shape("qwen3", 28, 1024, 3072, 16, 8, 128, 151936, settings=_QWEN3),
     "gemma-3-1b": Shape("gemma3_text", 26, 1152, 6912, 4, 1, 256, 262144, settings=_GEMMA3),
     "qwen3-8b": Shape("qwen3", 36, 4096, 12288, 32, 8, 128, 151936, is_tied=False, settings=_QWEN3),
-    "tiny": Shape("qwen3", 2, 64, 128, 2, 1, 32, 1000, is_tied=False, settings=_QWEN3),
+    "tiny": Shape("qwen3", 2, 64, 128, 2, 1, 32, 1000, settings=_QWEN3),
 }
 
 
@@ -100,5 +100,12 @@ def make_peer(shape: Shape, folder: Path, device: str) -> Any:
         # The norms' weights all start alike, which would hide a mix-up.
         if weight.ndim == 1:
             weight += 0.1 * torch.randn_like(weight)
+    if shape.is_tied:
+        # Otherwise an answer repeats one token, and proves little: a tied head favours the token that it is given, and
+        # even attention makes all positions alike.
+        model.model.embed_tokens.weight /= 10
+        model.model.norm.weight += 9
+        for layer in model.model.layers:
+            layer.self_attn.q_norm.weight += 0.5
     save(model, folder)
     return model
