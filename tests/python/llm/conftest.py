@@ -7,11 +7,16 @@ import pytest
 
 def download(name):
     hub = pytest.importorskip("huggingface_hub")
+    # A download would retry for minutes where there is no network. This asks once.
+    failure = None
     try:
-        hub.hf_hub_download(name, "config.json")
-        return Path(hub.snapshot_download(name, allow_patterns=["*.json", "*.safetensors", "*.jinja"]))
-    except OSError as error:
-        pytest.skip(f"{name} cannot be downloaded: {type(error).__name__}")
+        hub.get_hf_file_metadata(hub.hf_hub_url(name, "config.json"), timeout=5)
+    except Exception as error:  # The errors of the HTTP library have no common base.
+        failure = type(error).__name__
+    if failure and not isinstance(hub.try_to_load_from_cache(name, "model.safetensors"), str):
+        pytest.skip(f"{name} cannot be downloaded: {failure}")
+    patterns = ["*.json", "*.safetensors", "*.jinja"]
+    return Path(hub.snapshot_download(name, allow_patterns=patterns, local_files_only=bool(failure)))
 
 
 @pytest.fixture(scope="session")
