@@ -92,6 +92,19 @@ def rate(server: Server, model: str, clients: int, elements: int, seconds: float
     return answered / elapsed
 
 
+def report_lone_client(server: Server, elements: int, seconds: float) -> None:
+    """The backend's part is by the server's statistics: from when it gets a request until the answer is ready."""
+    model, totals = "metalloid_plain", []
+    # The first turn compiles the kernel.
+    for duration in [0, seconds]:
+        wait = 1e6 / rate(server, model, 1, elements, duration)
+        counts = json.loads(server.get(f"/v2/models/{model}/stats"))["model_stats"][0]["inference_stats"]
+        inside = sum(counts[f"compute_{part}"]["ns"] for part in ["input", "infer", "output"])
+        totals.append(np.array([inside / 1000, counts["success"]["count"]]))
+    microseconds, requests = totals[1] - totals[0]
+    print(f"A lone client waits {wait:.0f} us, of which {microseconds / requests:.0f} us are in our backend.\n")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--clients", type=int, nargs="+", default=[1, 32])
@@ -102,6 +115,7 @@ def main() -> None:
         write_models(Path(scratch, "models"))
         server = Server(Path(scratch, "models"), Path(scratch))
         try:
+            report_lone_client(server, options.elements, options.seconds)
             print("| Clients | Scheduler | Metalloid | Python backend | Speed |\n|---|---|---|---|---|")
             for clients in options.clients:
                 for scheduler in SCHEDULERS:

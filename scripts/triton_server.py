@@ -21,9 +21,12 @@ HOST = "127.0.0.1"
 ENDPOINTS = ("http", "grpc", "metrics")
 
 
-def free_ports() -> list[int]:
-    with ExitStack() as stack:
-        return [stack.enter_context(socket.create_server((HOST, 0))).getsockname()[1] for _ in ENDPOINTS]
+def reserve_port(held: ExitStack) -> int:
+    """While it is held, the system gives it to no one who asks for any port, but the server can listen on it."""
+    holder = held.enter_context(socket.socket())
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    holder.bind((HOST, 0))
+    return int(holder.getsockname()[1])
 
 
 def link_backends() -> Path:
@@ -44,19 +47,18 @@ class Server:
 
     def __init__(self, repository: Path, scratch: Path, *arguments: str) -> None:
         self.repository = repository
-        self.ports = dict(zip(ENDPOINTS, free_ports(), strict=True))
         self.log = scratch / "server.log"
-        command = [sys.executable, __file__, str(repository), *arguments]
-        command += [f"--{endpoint}-port={port}" for endpoint, port in self.ports.items()]
-        with self.log.open("wb") as log:
+        with ExitStack() as held, self.log.open("wb") as log:
+            self.ports = {endpoint: reserve_port(held) for endpoint in ENDPOINTS}
+            command = [sys.executable, __file__, str(repository), *arguments]
+            command += [f"--{endpoint}-port={port}" for endpoint, port in self.ports.items()]
             self.process = subprocess.Popen(command, stdout=log, stderr=log)
-        deadline = time.monotonic() + 120
-        while self.process.poll() is None and time.monotonic() < deadline:
-            # The metrics are the last endpoint to start.
-            with suppress(ConnectionError):
-                self.get("/metrics", "metrics")
-                return
-            time.sleep(0.05)
+            deadline = time.monotonic() + 120
+            while self.process.poll() is None and time.monotonic() < deadline:
+                # It is the last to start.
+                if b"Started Metrics Service" in self.log.read_bytes():
+                    return
+                time.sleep(0.05)
         self.process.kill()
         raise RuntimeError(f"the server did not start:\n{self.log.read_text(errors='replace')}")
 

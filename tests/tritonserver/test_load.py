@@ -60,7 +60,7 @@ def drop_connections(server):
 
 
 def test_no_answer_is_wrong_or_lost_and_memory_stays_flat(tmp_path):
-    with Server(tmp_path, "--log-info=false") as server, ThreadPoolExecutor(CLIENTS) as pool:
+    with Server(tmp_path) as server, ThreadPoolExecutor(CLIENTS) as pool:
         load_models(server, 0)
         answered, sizes, pause = [0] * CLIENTS, [], threading.Event()
         clients = [pool.submit(ask, server, number, answered) for number in range(CLIENTS)]
@@ -78,7 +78,7 @@ def test_no_answer_is_wrong_or_lost_and_memory_stays_flat(tmp_path):
         print(f"{sum(answered)} requests, {len(sizes)} reloads; MiB:", *(round(size) for size in sizes))
         assert len(sizes) >= 8
         quarter = len(sizes) // 4
-        assert np.median(sizes[-quarter:]) < np.median(sizes[quarter : 2 * quarter]) + 8
+        assert np.median(sizes[-quarter:]) < np.median(sizes[quarter : 2 * quarter]) + 5
 
 
 def test_new_shapes_do_not_make_memory_grow(tmp_path):
