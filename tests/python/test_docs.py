@@ -16,25 +16,14 @@ from doc_examples import EXAMPLES, FENCE, PAGES, ROOT, examples_of, matches
 
 LINKED = ["examples", "bindings", "integrations", "include", "conformance"]
 OPTIONAL_PACKAGES = ["torch", "mlx", "tokenizers", "transformers", "tritonclient"]
-MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 GO = shutil.which("go", path=f"{ROOT / '.deps/go/bin'}{os.pathsep}{os.environ['PATH']}")
 PRESENT = {
     "gpu": lambda: any(device.backend == "cuda" for device in metalloid.devices()),
     "hopper": lambda: any(device.architecture == "sm_90" for device in metalloid.devices()),
     "mac": lambda: sys.platform == "darwin",
     "go": lambda: GO is not None,
-    "model": lambda: model_folder() is not None,
     "conformance": (ROOT / ".deps/conformance").is_dir,
 }
-
-
-@functools.cache
-def model_folder():
-    hub = pytest.importorskip("huggingface_hub")
-    try:
-        return hub.snapshot_download(MODEL, allow_patterns=["*.json", "*.safetensors", "*.jinja"])
-    except OSError:
-        return None
 
 
 def run(*command, check=True, errors=subprocess.PIPE, **options):
@@ -154,10 +143,10 @@ def test_example(example, folder, binary, request):
             return
 
     for need in [*example.all("needs"), *["go"] * (example.language == "go")]:
-        if not PRESENT[need]():
+        if need != "model" and not PRESENT[need]():
             pytest.skip(f"{example} needs: {need}")
     if "model" in example.all("needs"):
-        Path(Path(MODEL).name).symlink_to(model_folder())
+        Path("SmolLM2-135M-Instruct").symlink_to(request.getfixturevalue("smollm"))
     for name, text in example.files.items():
         Path(name).parent.mkdir(parents=True, exist_ok=True)
         Path(name).write_text(text)
