@@ -60,25 +60,21 @@ class Chain final : public Task {
  private:
   static constexpr std::size_t kClosed = std::numeric_limits<std::size_t>::max();
 
-  /// Returns whether this thread was the last to end a part. Chunks shrink as in Scheduler::run_parts.
+  /// Returns whether this thread was the last to end a part.
   bool work_on(Link& link) {
     const std::uint64_t count = link.task->parts();
     std::uint64_t ended = 0;
-    for (std::uint64_t seen = 0; (seen = link.next_part.load(std::memory_order_relaxed)) < count;) {
-      const std::uint64_t size = std::max<std::uint64_t>(1, (count - seen) / (2 * parts()));
-      const std::uint64_t first = link.next_part.fetch_add(size, std::memory_order_relaxed);
-      if (first >= count) break;
-      const std::uint64_t end = std::min(first + size, count);
-      run_or_keep_error(*link.task, first, end);
-      ended += end - first;
+    while (const Chunk chunk = take_chunk(link.next_part, count, 2 * parts())) {
+      run_or_keep_error(*link.task, chunk);
+      ended += chunk.end - chunk.first;
     }
     return ended != 0 && link.ended_parts.fetch_add(ended, std::memory_order_acq_rel) + ended == count;
   }
 
   /// As outside a chain, the launches after one that fails still run, and the first error is reported.
-  void run_or_keep_error(Task& task, std::uint64_t first, std::uint64_t end) {
+  void run_or_keep_error(Task& task, Chunk chunk) {
     try {
-      task.run(first, end);
+      task.run(chunk.first, chunk.end);
     } catch (...) {
       if (!has_failed_.exchange(true)) error_ = std::current_exception();
     }

@@ -195,15 +195,19 @@ void Scheduler::await_work(Lock& lock) {
   }
 }
 
-// Chunks shrink as the task nears its end, so that few are handed out and the threads finish together.
+// The chunk's size may be a little out of date. With an exchange that can fail, many threads would keep trying again.
+Chunk take_chunk(std::atomic<std::uint64_t>& next, std::uint64_t parts, std::uint64_t divisor) {
+  const std::uint64_t seen = next.load();
+  if (seen >= parts) return {};
+  const std::uint64_t size = std::max<std::uint64_t>(1, (parts - seen) / divisor);
+  const std::uint64_t first = std::min(next.fetch_add(size), parts);
+  return {first, std::min(first + size, parts)};
+}
+
 void Scheduler::run_parts(Task& task, bool alone) {
-  std::uint64_t first = task.next_part_.load();
-  while (first < task.parts_) {
-    const std::uint64_t end = first + std::max<std::uint64_t>(1, (task.parts_ - first) / (4 * max_threads_));
-    if (!task.next_part_.compare_exchange_weak(first, end)) continue;
-    task.run(first, end);
-    if (alone && end < task.parts_ && Clock::now() - task.started_ > kSoloTime) return;
-    first = task.next_part_.load();
+  while (const Chunk chunk = take_chunk(task.next_part_, task.parts_, std::uint64_t{4} * max_threads_)) {
+    task.run(chunk.first, chunk.end);
+    if (alone && chunk.end < task.parts_ && Clock::now() - task.started_ > kSoloTime) return;
   }
 }
 

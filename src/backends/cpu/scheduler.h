@@ -54,6 +54,17 @@ class Task {
   int core_ = -1;
 };
 
+struct Chunk {
+  explicit operator bool() const { return first != end; }
+
+  std::uint64_t first = 0;
+  std::uint64_t end = 0;
+};
+
+/// Takes `1 / divisor` of the parts that are left, and at least one if there is one. So few chunks are handed out, and
+/// the threads finish together. `next` may end up past `parts`.
+Chunk take_chunk(std::atomic<std::uint64_t>& next, std::uint64_t parts, std::uint64_t divisor);
+
 /// Tasks that run one after another. Only the scheduler touches it.
 struct Sequence {
   std::deque<std::unique_ptr<Task>> tasks;
