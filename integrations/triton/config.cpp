@@ -98,6 +98,7 @@ void check_decoder(const Config& config) {
 
 void check_tensors(const Config& config) {
   if (config.outputs.empty()) refuse("config.pbtxt names no output");
+  if (config.inputs.empty() && config.max_batch_size > 0) refuse("a model with a max_batch_size needs an input");
   for (const auto* ports : {&config.inputs, &config.outputs}) {
     for (const Port& port : *ports) {
       if (port.type.dtype == METALLOID_DTYPE_NONE) refuse("'{}' is text, which no kernel or op takes", port.name);

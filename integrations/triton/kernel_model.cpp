@@ -75,6 +75,8 @@ struct Binding {
   Buffer weights;
   std::optional<KernelValue> value;
   std::optional<Expression> threadgroup_bytes;
+
+  bool is_one_value() const { return (input || output) && argument->reference; }
 };
 
 /// The part of a launch that follows from the inputs' shapes.
@@ -103,7 +105,8 @@ class KernelModel final : public TensorModel {
     read_grid();
     max_threads_ = config_.parameters.integer("max_threads", kDefaultMaxThreads, 1);
     config_.parameters.refuse_unread(fmt::format("the kernel '{}'", kernel.name));
-    keeps_rows_apart_ = can_tell_rows_apart();
+    takes_one_row_ = config_.max_batch_size > 0 && !sees_batch();
+    keeps_rows_apart_ = !takes_one_row_ && std::ranges::none_of(bindings_, &Binding::is_one_value);
     try_shapes();
   }
 
@@ -136,6 +139,10 @@ class KernelModel final : public TensorModel {
       check_type(argument, *file, weights.dtype);
       if (argument.writable)
         refuse("the kernel's argument '{}' must be const, as every request shares {}", name, *file);
+      if (argument.reference && size_of(weights.buffer.get()) != argument.type->size) {
+        refuse("{} of the shape {} is not one {}, as the kernel's argument '{}' needs", *file, weights.shape,
+               argument.type->name, name);
+      }
       binding.weights = std::move(weights.buffer);
     } else if (argument.writable) {
       refuse("the kernel's argument '{}' needs an input or an output, but the model has none named '{}'", name,
@@ -167,15 +174,12 @@ class KernelModel final : public TensorModel {
     }
   }
 
-  /// A model with a batch axis promises that, but these launches cannot keep the promise.
-  bool can_tell_rows_apart() const {
-    const auto is_one_value = [](const Binding& each) {
-      return (each.input || each.output) && each.argument->reference;
-    };
+  /// Otherwise the launch is the same for any number of rows.
+  bool sees_batch() const {
     const auto tells_batch = [&](const Binding& each) { return each.value && each.value->depends_on_batch(shapes_); };
     const auto covers_batch = [&](const Expression& extent) { return shapes_.depends_on_batch(extent); };
-    return std::ranges::none_of(bindings_, is_one_value) &&
-           (grid_.empty() || std::ranges::any_of(grid_, covers_batch) || std::ranges::any_of(bindings_, tells_batch));
+    return grid_.empty() || std::ranges::any_of(grid_, covers_batch) ||
+           std::ranges::any_of(threadgroup_, covers_batch) || std::ranges::any_of(bindings_, tells_batch);
   }
 
   static metalloid_size3 evaluate(const std::vector<Expression>& extents, std::span<const std::int64_t> values,
@@ -198,6 +202,9 @@ class KernelModel final : public TensorModel {
   }
 
   Job make_job(const std::vector<Shape>& inputs) const override {
+    if (takes_one_row_ && inputs[0][0] != 1) {
+      refuse("expected a batch of 1, as neither the model's grid nor any value uses 'batch', but got {}", inputs[0][0]);
+    }
     const auto [values, outputs] = shapes_.solve(inputs);
     Job job{.outputs = outputs, .keeps_rows_apart = keeps_rows_apart_, .queue = {}};
     Sizes sizes;
@@ -271,6 +278,7 @@ class KernelModel final : public TensorModel {
   std::vector<Expression> threadgroup_;
   bool counts_groups_ = false;
   std::int64_t max_threads_ = 0;
+  bool takes_one_row_ = false;
   bool keeps_rows_apart_ = false;
 };
 

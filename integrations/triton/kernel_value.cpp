@@ -109,7 +109,10 @@ std::size_t KernelValue::add(const metalloid_type_info& type, const std::string&
       !text && std::ranges::count(shapes.names(), name) != 0) {
     text = name;
   }
-  if (!text) refuse("the kernel's {} '{}' has no value: add the parameter '{}'", type.name, path, key);
+  if (!text) {
+    refuse("the kernel's {} '{}' has no value: add the parameter '{}'{}", type.name, path, key,
+           path.find('.') == std::string::npos ? ", or an input of that name" : "");
+  }
   if (element.kind == METALLOID_TYPE_OPAQUE) refuse("the parameter '{}' cannot give a {}", key, type.name);
 
   std::vector<Expression> list = shapes.parse_list(key, *text);

@@ -66,6 +66,17 @@ class OpModel final : public TensorModel {
     return sources;
   }
 
+  /// A misnamed file of weights would otherwise be passed over, and the op would run without them.
+  void refuse_unread_files(const std::vector<std::vector<std::string>>& sources, const std::string& left_out) const {
+    for (const auto& entry : std::filesystem::directory_iterator(config_.folder)) {
+      const std::string file = entry.path().filename();
+      const auto reads = [&](const auto& each) { return std::ranges::count(each, file) != 0; };
+      if (!file.ends_with(".npy") || file.starts_with('.') || std::ranges::any_of(sources, reads)) continue;
+      refuse("nothing reads {0}, and the op '{1}' has no '{2}': name the file in 'bind.{2}', or remove it", file,
+             op_->name, left_out);
+    }
+  }
+
   void bind_inputs(const Worker& worker) {
     const std::vector<std::vector<std::string>> sources = find_sources();
     for (std::size_t i = 0; i < sources.size(); ++i) {
@@ -75,6 +86,7 @@ class OpModel final : public TensorModel {
         if (kind != METALLOID_INPUT_OPTIONAL_ARRAY) {
           refuse("the op '{0}' needs '{1}': add an input, a file {1}.npy or the parameter 'bind.{1}'", op_->name, name);
         }
+        refuse_unread_files(sources, name);
         operands_.emplace_back();
       }
       if (sources[i].size() > 1 && kind != METALLOID_INPUT_LIST)

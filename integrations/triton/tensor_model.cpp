@@ -255,6 +255,7 @@ void TensorModel::try_shapes() const {
   const bool is_fixed = std::ranges::all_of(config_.inputs, [&](const Port& port) {
     return std::count(port.dims.begin() + batched, port.dims.end(), -1) == 0;
   });
+  std::string first_cause;
   for (const bool is_last : {false, true}) {
     std::vector<Shape> shapes;
     for (const Port& port : config_.inputs) {
@@ -267,8 +268,10 @@ void TensorModel::try_shapes() const {
       return;
     } catch (const Mismatch&) {
       throw;
-    } catch (const Failure&) {
-      if (is_fixed && is_last) throw;
+    } catch (const Failure& failure) {
+      // An op's message gives the extents that it objects to. If two shapes get the same one, they are not the cause.
+      if (is_last && (is_fixed || (config_.kind == Config::Kind::op && first_cause == failure.what()))) throw;
+      first_cause = failure.what();
     }
   }
 }

@@ -69,6 +69,19 @@ def test_a_kernel_that_cannot_tell_rows_apart_runs_for_each_request(server, gain
         np.testing.assert_array_equal(result.as_numpy("y"), arrays["gain"] * arrays["x"])
 
 
+def test_a_grid_that_forgets_the_batch_takes_one_row(server):
+    assert run_count(server, "cpu", [(1, 5), (2, 5)], {"dims.x": "n", "grid": "n"})[1] == [
+        5,
+        "expected a batch of 1, as neither the model's grid nor any value uses 'batch', but got 2",
+    ]
+    assert run_count(server, "cpu", [(1, 5), (2, 5)], {"groups": 1, "threadgroup": "5 * batch"})[1] == [15, 15]
+
+
+def test_a_batch_axis_needs_an_input(server):
+    with pytest.raises(Refusal, match="needs an input"):
+        server.load(describe("", "y:FP32[4]", extra=batching(2)), "kernel void nothing(device float* y) {}")
+
+
 def test_a_bad_index_fails_alone(server, device):
     table = random(10, 4)
     config = describe("ids:INT32[2]", "y:FP32[2,4]", {"op": "embedding"}, batching(3), device)

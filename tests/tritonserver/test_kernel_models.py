@@ -162,6 +162,17 @@ def test_a_configuration_is_checked_as_it_loads(server, change, message):
         server.load(describe(inputs, outputs, {key: text for key, text in given.items() if text is not None}), source)
 
 
+def test_a_file_for_a_reference_is_one_value(server):
+    config = describe(*VECTORS)
+    source = (
+        f"kernel void add(device const float* x, device float* y, constant float& a, {INDEX}) {{ y[i] = x[i] + a; }}"
+    )
+    model = server.load(config, source, {"a.npy": np.float32(2)})
+    assert server.grpc.infer(model, x=np.float32([4])).as_numpy("y") == [6]
+    with pytest.raises(Refusal, match=r"a\.npy of the shape \[3\] is not one float"):
+        server.load(config, source, {"a.npy": random(3)})
+
+
 def test_requests_of_the_wrong_type_or_shape_or_past_a_limit(server, client):
     limits = {"dims.x": "m, n", "dims.y": "m * m", "grid": "n * n * n", "max_bytes": 4000, "max_threads": 1000}
     source = f"kernel void first(device const float* x, device float* y, {INDEX}) {{ if (i == 0) y[0] = x[0]; }}"

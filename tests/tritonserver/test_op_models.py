@@ -15,6 +15,14 @@ def test_weights_are_files_named_after_the_ops_inputs(server, client, device):
         client.infer(model, x=random(3, 9))
 
 
+def test_weights_are_checked_as_they_load(server):
+    config = describe("x:FP32[-1]", "y:FP32[-1]", {"op": "linear"})
+    with pytest.raises(Refusal, match="expected float32 for weight"):
+        server.load(config, files={"weight.npy": random(5, 8, dtype=np.float64)})
+    with pytest.raises(Refusal, match=r"nothing reads b\.npy, and the op 'linear' has no 'bias'"):
+        server.load(config, files={"weight.npy": random(5, 8), "b.npy": random(5)})
+
+
 def test_inputs_by_name_by_order_and_as_numbers(server, device):
     x, y = random(4), random(4)
     for inputs, parameters, arrays, expected in [
@@ -56,6 +64,8 @@ def test_attributes_and_several_outputs(server, device):
         ("x:FP32[-1]", "y:FP32[-1]", {"op": "relu", "grid": 1}, "'grid' means nothing to the op 'relu'"),
         ("x:FP32[4]", "y:FP32[5]", {"op": "relu"}, r"would have the shape \[4\], but its dims are \[5\]"),
         ("x:FP32[4] w:FP32[5]", "y:FP32[1]", {"op": "dot"}, "dot: "),
+        ("x:FP32[-1]", "y:FP32[-1]", {"op": "softmax"}, "expected a value for 'dim'"),
+        ("x:FP32[-1]", "y:FP32[-1]", {"op": "gelu", "attribute.approximate": "fast"}, "but got 'fast'"),
     ],
 )
 def test_a_configuration_is_checked_as_it_loads(server, inputs, outputs, parameters, message):
