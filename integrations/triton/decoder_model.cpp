@@ -29,6 +29,16 @@ constexpr std::chrono::milliseconds kCancelPause{10};
 struct Sequence {
   explicit Sequence(Request&& owned) : request(std::move(owned)) {}
 
+  /// From here on, a generation with these settings goes on after this token. A draw depends on its position, so the
+  /// answer is the same.
+  void append(std::int32_t token) {
+    prompt.push_back(token);
+    settings.prompt = prompt.data();
+    settings.prompt_count = prompt.size();
+    --settings.max_tokens;
+    unsent.push_back(token);
+  }
+
   Request request;
   Times times;
   Tokens prompt;
@@ -36,7 +46,6 @@ struct Sequence {
   /// It points into those, so a Sequence stays where it is made.
   metalloid_llm_request settings{};
   Tokens unsent;
-  bool has_begun = false;
 };
 using Sequences = std::list<Sequence>;
 
@@ -112,8 +121,7 @@ class DecoderModel final : public Model {
 
   /// Sends the token, or keeps it if the model answers all at once. The last is only made ready to send.
   void pass_on(Sequence& sequence, std::int32_t token, metalloid_llm_finish finish) const {
-    sequence.has_begun = true;
-    sequence.unsent.push_back(token);
+    sequence.append(token);
     if (finish == METALLOID_LLM_FINISH_NONE && !config_.decoupled) return;
     write(sequence.request, "output_ids", std::ssize(sequence.unsent), std::as_bytes(std::span(sequence.unsent)));
     sequence.unsent.clear();
@@ -210,14 +218,14 @@ class DecoderInstance final : public Instance {
     try {
       generate(batch);
     } catch (const std::exception& error) {
-      // The batch may have been too much for the device's memory, where most of its sequences are not.
+      // One sequence may have overflowed, or the batch may have been too much for the device's memory.
       const bool tries_again = batch.size() > 1;
       while (!batch.empty()) {
         Sequences one;
         one.splice(one.end(), batch, batch.begin());
         Sequence& sequence = one.front();
         if (sequence.request.is_finished()) continue;
-        if (tries_again && !sequence.has_begun) {
+        if (tries_again) {
           run(one);
         } else {
           sequence.request.fail(error);

@@ -1,5 +1,6 @@
 """Models that are a decoder, against a reference in NumPy."""
 
+import copy
 import json
 import queue
 import time
@@ -17,9 +18,9 @@ GATHER = {"batch_delay_microseconds": 500_000}
 ENDLESS = {"input_ids": [1], "max_tokens": 1_000_000}
 
 
-def load(server, device="cpu", parameters=None, extra="", name=None):
+def load(server, device="cpu", parameters=None, extra="", name=None, weights=REFERENCE):
     name = server.write(describe(parameters=parameters, extra=extra, device=device), name=name)
-    REFERENCE.save(server.repository / name / "1")
+    weights.save(server.repository / name / "1")
     server.grpc.official.load_model(name)
     return name
 
@@ -119,6 +120,25 @@ def test_requests_that_arrive_together_are_one_batch_and_bad_ones_fail_alone(ser
             stream.next()
     assert [stream.rest() for stream in good] == [REFERENCE.generate(prompt, len(prompt)) for prompt in prompts]
     assert (server.launches(model), server.statistics(model)["inference_count"]) == (1, 3)
+
+
+def test_a_sequence_whose_logits_are_not_finite_fails_alone(server, device):
+    prompt, doomed = REFERENCE.prompt(5), REFERENCE.prompt(9)
+    requests = [{"input_ids": prompt, "max_tokens": 12} | each for each in [{}, {"temperature": 2, "seed": 1}]]
+    sound = load(server, device)
+    expected = [Stream(server, sound, **request).rest() for request in requests]
+    # Only the doomed sequence meets this token, after a few steps.
+    start = REFERENCE.generate(doomed, 4)
+    assert start[-1] not in [*prompt, *doomed, *start[:-1], *expected[0], *expected[1]]
+    damaged = copy.deepcopy(REFERENCE)
+    damaged.tensors["model.embed_tokens.weight"][start[-1]] = np.nan
+
+    model = load(server, device, GATHER, weights=damaged)
+    bad, *good = (Stream(server, model, **request) for request in [{"input_ids": doomed}, *requests])
+    assert [bad.next() for _ in start] == start
+    with pytest.raises(Refusal, match="not finite"):
+        bad.next()
+    assert [stream.rest() for stream in good] == expected
 
 
 def test_a_long_prompt_is_not_batched_with_short_ones(server):
