@@ -1,5 +1,9 @@
 """Write a Metal kernel once; run and check it on an Apple GPU, an NVIDIA GPU or a CPU."""
 
+# The first library to load libstdc++ picks it for the process. In a conda environment NumPy picks conda's, which
+# PyTorch needs, where our extension would pick the system's older one.
+import numpy as _numpy  # noqa: F401
+
 from . import llm, mlx, ops
 from ._arrays import full, tensor, zeros
 from ._check import check

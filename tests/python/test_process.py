@@ -6,6 +6,12 @@ from pathlib import Path
 import metalloid
 
 
+def test_numpy_picks_the_cpp_runtime_before_the_extension_can(python):
+    hook = "lambda event, details: event == 'import' and print(details[0])"
+    imported = python("-c", f"import sys; sys.addaudithook({hook}); import metalloid").split()
+    assert imported.index("numpy") < imported.index("metalloid._core")
+
+
 def test_the_stubs_name_what_the_extension_has():
     def public(names):
         return {name for name in names if not name.startswith("_")}
