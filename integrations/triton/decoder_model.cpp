@@ -25,6 +25,9 @@ constexpr std::size_t kShortPrompt = 1024;
 constexpr std::int64_t kLongestDelay = 60'000'000;
 /// Triton 2.51 frees a cancelled gRPC stream twice if its last response comes while an earlier one is being written.
 constexpr std::chrono::milliseconds kCancelPause{10};
+/// Its gRPC front end can also deadlock, if a stream is cancelled while responses queue up behind a write. Only a toy
+/// model is held back by this least time between a sequence's responses.
+constexpr std::chrono::microseconds kResponseGap{400};
 
 struct Sequence {
   explicit Sequence(Request&& owned) : request(std::move(owned)) {}
@@ -46,6 +49,7 @@ struct Sequence {
   /// It points into those, so a Sequence stays where it is made.
   metalloid_llm_request settings{};
   Tokens unsent;
+  std::chrono::steady_clock::time_point last_response;
 };
 using Sequences = std::list<Sequence>;
 
@@ -123,6 +127,8 @@ class DecoderModel final : public Model {
   void pass_on(Sequence& sequence, std::int32_t token, metalloid_llm_finish finish) const {
     sequence.append(token);
     if (finish == METALLOID_LLM_FINISH_NONE && !config_.decoupled) return;
+    std::this_thread::sleep_until(sequence.last_response + kResponseGap);
+    sequence.last_response = std::chrono::steady_clock::now();
     write(sequence.request, "output_ids", std::ssize(sequence.unsent), std::as_bytes(std::span(sequence.unsent)));
     sequence.unsent.clear();
 

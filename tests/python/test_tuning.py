@@ -1,5 +1,6 @@
 """`metalloid.tune`, and the tuning database as ops and `metalloid.tuned` see it."""
 
+import dataclasses
 import json
 import re
 import shutil
@@ -137,7 +138,7 @@ def test_version_1_is_read_and_a_change_is_noticed(database, x, monkeypatch):
     row, matrix = (metalloid.zeros(shape, metalloid.float16, device="cpu") for shape in [(1, 64), (48, 64)])
     assert ops.plan("matmul", [row, matrix.T]).variant == "basic"
     winner = metalloid.tuned("gemv", {"k": 896, "n": 1152, "type": "half"}, "cpu")
-    assert winner == ("gemv ROWS=2 SCALE=0.5", {"ROWS": 2, "SCALE": 0.5}, 3.25)
+    assert dataclasses.astuple(winner) == ("gemv ROWS=2 SCALE=0.5", {"ROWS": 2, "SCALE": 0.5}, 3.25)
     monkeypatch.setenv("METALLOID_TUNING_DB", "off")
     assert launch_of_relu(x) == usual
 
