@@ -39,7 +39,8 @@ KernelShapes::Rule KernelShapes::read_rule(const Port& port, bool is_input) {
       }
     }
     if (rule.extents.size() != dims.size()) {
-      refuse("the parameter '{}' has {} extents, but the dims of '{}' are {}", key, rule.extents.size(), port.name, dims);
+      refuse("the parameter '{}' has {} extents, but the dims of '{}' are {}", key, rule.extents.size(), port.name,
+             dims);
     }
   } else if (std::ranges::count(dims, -1) != 0) {
     const std::span earlier(config_.inputs.data(), inputs_.size());
@@ -74,7 +75,8 @@ void KernelShapes::check_input(std::size_t index, const std::vector<Shape>& inpu
     refuse("expected '{}' to have the shape of '{}', {}, but got {}", port.name, config_.inputs[*like].name,
            inputs[*like], shape);
   }
-  if (batch_axes_ != 0 && shape[0] != inputs[0][0]) refuse("'{}' has another batch size than the first input", port.name);
+  if (batch_axes_ != 0 && shape[0] != inputs[0][0])
+    refuse("'{}' has another batch size than the first input", port.name);
   for (std::size_t i = 0; i < extents.size(); ++i) {
     const std::int64_t got = shape[batch_axes_ + i];
     if (!extents[i]) {

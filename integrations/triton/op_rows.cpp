@@ -8,7 +8,9 @@ namespace metalloid::triton {
 namespace {
 
 bool is_array(const OpCall& call, std::size_t i) { return call.inputs[i].kind == METALLOID_VALUE_LAYOUT; }
-std::int64_t rank(const OpCall& call, std::size_t i = 0) { return static_cast<std::int64_t>(call.inputs[i].layout->ndim); }
+std::int64_t rank(const OpCall& call, std::size_t i = 0) {
+  return static_cast<std::int64_t>(call.inputs[i].layout->ndim);
+}
 
 /// A boolean, an integer or a list of them.
 std::optional<Shape> integers(const OpCall& call, std::string_view name) {
@@ -29,7 +31,8 @@ bool only_first(const OpCall& call) { return call.from_request[0] && std::ranges
 /// The request gives every array, and they have one rank.
 bool all_alike(const OpCall& call) {
   for (std::size_t i = 0; i < call.inputs.size(); ++i) {
-    if (is_array(call, i) && (!call.from_request[0] || !call.from_request[i] || rank(call, i) != rank(call))) return false;
+    if (is_array(call, i) && (!call.from_request[0] || !call.from_request[i] || rank(call, i) != rank(call)))
+      return false;
   }
   return true;
 }

@@ -50,7 +50,8 @@ std::vector<Input> Request::read_inputs(const Config& config) const {
       std::uint64_t size = 0;
       api::Memory memory{};
       const auto device = get<std::int64_t>(api::TRITONBACKEND_InputBuffer, source, piece, &address, &size, &memory);
-      if (size != 0) input.pieces.push_back({static_cast<std::byte*>(const_cast<void*>(address)), size, gpu_of(memory, device)});
+      if (size != 0)
+        input.pieces.push_back({static_cast<std::byte*>(const_cast<void*>(address)), size, gpu_of(memory, device)});
       total += size;
     }
     if (total != port.bytes(input.shape)) {

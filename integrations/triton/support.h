@@ -54,7 +54,7 @@ inline void check(metalloid_error* error) {
     const metalloid_status status = metalloid_error_status(error);
     const bool is_callers =
         status == METALLOID_ERROR_ARGUMENT || status == METALLOID_ERROR_INDEX || status == METALLOID_ERROR_COMPILE;
-    throw Failure(metalloid_error_message(error), is_callers                                ? api::Code::invalid_argument
+    throw Failure(metalloid_error_message(error), is_callers ? api::Code::invalid_argument
                                                   : status == METALLOID_ERROR_OUT_OF_MEMORY ? api::Code::unavailable
                                                                                             : api::Code::internal);
   }

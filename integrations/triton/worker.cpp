@@ -65,7 +65,8 @@ Worker::Worker(const char* device_id)
 Buffer Worker::allocate(std::size_t size) const { return make<Buffer>(metalloid_buffer_allocate, device(), size); }
 
 bool Worker::can_share(const Piece& piece, std::size_t alignment) const {
-  return piece.gpu == gpu_ && piece.address != nullptr && reinterpret_cast<std::uintptr_t>(piece.address) % alignment == 0;
+  return piece.gpu == gpu_ && piece.address != nullptr &&
+         reinterpret_cast<std::uintptr_t>(piece.address) % alignment == 0;
 }
 
 Buffer Worker::share(const Piece& piece) const {
