@@ -1,6 +1,7 @@
 """`metalloid tune` on Metalloid's own manifests."""
 
 import csv
+import functools
 import json
 import signal
 import subprocess
@@ -308,7 +309,9 @@ def test_a_sweep_shows_progress_and_resumes(cli, binary, how):
 
     def interrupt():
         arguments = [binary, "tune", *command.split(), "--device", "cpu"]
-        with subprocess.Popen(arguments, stderr=subprocess.PIPE, text=True) as process:
+        # A shell's background job passes on an ignored SIGINT.
+        restore = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+        with subprocess.Popen(arguments, stderr=subprocess.PIPE, text=True, preexec_fn=restore) as process:
             line = next(line for line in process.stderr if " us " in line)
             process.send_signal(how)
         assert line.startswith("[1/2] n=64: scale in ")
