@@ -23,7 +23,7 @@ SHARES = min(CORES, 4)
 
 # The suites that hold for any device. The rest test our own compiler, and would find Apple's different.
 RUNTIME_SUITES = ["Streams", "Launches", "Validation", "Pool", "Profiling", "KnownFaults"]
-RUNTIME_SUITES += ["Tensors", "TensorFiles", "MetalKernels"]
+RUNTIME_SUITES += ["Tensors", "TensorFiles", "MetalKernels", "Decoder"]
 OUR_COMPILERS = [
     "*.ManyGroupSizesShareGeneralCode/*",
     "*.ATraceHasCompilesAndKernelsOnNamedTracks/*",
