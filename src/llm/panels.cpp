@@ -44,7 +44,7 @@ std::int64_t cores_of(const Encoder& encoder) { return encoder.device().info().c
 /// The macros of kernels/llm/panel.h.
 KernelLaunch launch_on(const Matrix& matrix, std::string_view kernel) {
   return {.kernel = kernel,
-          .macros = {{"T", matrix.scales.value_or(matrix.values).dtype()},
+          .macros = {{"T", real_type(matrix)},
                      {"BITS", matrix.bits},
                      {"GROUP", matrix.group_size},
                      {"ROWS", matrix.rows},
