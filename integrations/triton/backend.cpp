@@ -1,8 +1,6 @@
 // The functions that the server calls. No exception leaves them.
 #include "model.h"
 
-#include <malloc.h>
-
 #include <mutex>
 
 namespace metalloid::triton {
@@ -21,8 +19,6 @@ class ModelState {
                       : config_.kind == Config::Kind::op   ? load_op
                                                            : load_decoder;
     auto model = load(config_, worker);
-    // Each load runs on a new thread, and glibc would keep what the compiler freed in the arena of every one.
-    malloc_trim(0);
     known = model;
     return model;
   }

@@ -2,7 +2,6 @@
 
 #include "backends/stored_kernels.h"
 #include "backends/variants.h"
-#include "core/float_environment.h"
 #include "runtime/cache.h"
 #include "runtime/profiling.h"
 
@@ -66,7 +65,6 @@ class CompiledModule : public runtime::Module {
     const compiler::Variant variant =
         options.threadgroup ? usual_variant(code.module, *options.threadgroup) : compiler::Variant();
     const CompileSpan span("emit", name);
-    const DefaultFloatEnvironment environment;
     return compiler::generate(code.module, options.target, variant, output).bytes;
   }
 

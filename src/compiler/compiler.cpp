@@ -6,6 +6,7 @@
 #include "compiler/intrinsics.h"
 #include "compiler/pipeline.h"
 #include "compiler/specialize/specialize.h"
+#include "compiler/support/compiler_thread.h"
 #include "compiler/support/ir.h"
 
 #include <metalloid/error.hpp>
@@ -71,59 +72,69 @@ KernelModule finish(Module& module, const Outline& outline, const ConstantBytes&
 }  // namespace
 
 Program::Program(std::shared_ptr<SourceFiles> files, const CompileOptions& options)
-    : unit_(TranslationUnit::parse(std::move(files), options)) {}
+    : unit_(on_compiler_thread([&] { return TranslationUnit::parse(std::move(files), options); })) {}
 
 Program::~Program() = default;
 
 const LibraryInfo& Program::info() const { return unit_->info(); }
 
 KernelModule Program::kernel(std::string_view name, const ConstantBytes& constants, Purpose purpose) {
-  Context context;
-  Outline outline;
-  const std::unique_ptr<Module> module = unit_->generate(name, context, outline);
-  return finish(*module, outline, constants, purpose, context);
+  return on_compiler_thread([&] {
+    Context context;
+    Outline outline;
+    const std::unique_ptr<Module> module = unit_->generate(name, context, outline);
+    return finish(*module, outline, constants, purpose, context);
+  });
 }
 
 OpenKernel Program::open_kernel(std::string_view name) {
-  OpenKernel kernel;
-  Context context;
-  const std::unique_ptr<Module> module = unit_->generate(name, context, kernel.outline);
-  kernel.bitcode = write_bitcode(*module);
-  // Where no constant could change them, the next step's faults are reported now.
-  if (kernel.outline.function_constants.empty()) specialize(*module, kernel.outline, {});
-  context.throw_errors();
-  return kernel;
+  return on_compiler_thread([&] {
+    OpenKernel kernel;
+    Context context;
+    const std::unique_ptr<Module> module = unit_->generate(name, context, kernel.outline);
+    kernel.bitcode = write_bitcode(*module);
+    // Where no constant could change them, the next step's faults are reported now.
+    if (kernel.outline.function_constants.empty()) specialize(*module, kernel.outline, {});
+    context.throw_errors();
+    return kernel;
+  });
 }
 
 KernelModule set_constants(const OpenKernel& kernel, const ConstantBytes& constants) {
-  Context context;
-  return finish(*read_bitcode(kernel.bitcode, context), kernel.outline, constants, Purpose::machine_code, context);
+  return on_compiler_thread([&] {
+    Context context;
+    return finish(*read_bitcode(kernel.bitcode, context), kernel.outline, constants, Purpose::machine_code, context);
+  });
 }
 
 Code generate(const KernelModule& kernel, std::string_view target_name, const Variant& variant, Output output) {
-  Target target = Target::named(target_name);
-  Context context;
-  const std::unique_ptr<Module> parsed = read_bitcode(kernel.bitcode, context);
-  Module& module = *parsed;
-  // Inline PTX may use the instructions that only Hopper has, and that no later GPU can run.
-  const auto is_inline_ptx = [](const CallInst* call) { return call->isInlineAsm(); };
-  if (target_name == "sm_90" &&
-      any_of(instructions_of<CallInst>(*module.getFunction(kKernelFunction)), is_inline_ptx)) {
-    target.processor = "sm_90a";
-    target.features = "+ptx80";
-  }
+  return on_compiler_thread([&] {
+    Target target = Target::named(target_name);
+    Context context;
+    const std::unique_ptr<Module> parsed = read_bitcode(kernel.bitcode, context);
+    Module& module = *parsed;
+    // Inline PTX may use the instructions that only Hopper has, and that no later GPU can run.
+    const auto is_inline_ptx = [](const CallInst* call) { return call->isInlineAsm(); };
+    if (target_name == "sm_90" &&
+        any_of(instructions_of<CallInst>(*module.getFunction(kKernelFunction)), is_inline_ptx)) {
+      target.processor = "sm_90a";
+      target.features = "+ptx80";
+    }
 
-  const std::unique_ptr<TargetMachine> machine = adopt_module(target, module);
-  Code code = lower(module, kernel.info.kernel, target, *machine, variant);
-  const bool assembly = output == Output::assembly || target.architecture == Architecture::nvptx;
-  code.bytes = output == Output::llvm ? print(module) : emit_code(*machine, module, assembly);
-  context.throw_errors();
-  return code;
+    const std::unique_ptr<TargetMachine> machine = adopt_module(target, module);
+    Code code = lower(module, kernel.info.kernel, target, *machine, variant);
+    const bool assembly = output == Output::assembly || target.architecture == Architecture::nvptx;
+    code.bytes = output == Output::llvm ? print(module) : emit_code(*machine, module, assembly);
+    context.throw_errors();
+    return code;
+  });
 }
 
 check::Program generate_for_checker(const KernelModule& kernel) {
-  Context context;
-  return lower_for_checker(*read_bitcode(kernel.bitcode, context), kernel.info.kernel);
+  return on_compiler_thread([&] {
+    Context context;
+    return lower_for_checker(*read_bitcode(kernel.bitcode, context), kernel.info.kernel);
+  });
 }
 
 }  // namespace metalloid::compiler

@@ -14,9 +14,6 @@
 namespace metalloid {
 namespace {
 
-// A CPU kernel holds the private arrays of 32 lanes on its stack. Pages that it does not touch cost nothing.
-constexpr std::size_t kStackBytes = std::size_t{64} << 20;
-
 void* run_thread(void* argument) {
   const std::unique_ptr<std::function<void()>> body(static_cast<std::function<void()>*>(argument));
   (*body)();
@@ -25,7 +22,7 @@ void* run_thread(void* argument) {
 
 }  // namespace
 
-void start_thread(const char* name, std::function<void()> body) {
+void start_thread(const char* name, std::function<void()> body, std::size_t stack_bytes) {
   auto task = std::make_unique<std::function<void()>>([name, body = std::move(body)] {
     os::set_up_thread(name);
     std::fesetenv(FE_DFL_ENV);
@@ -34,7 +31,7 @@ void start_thread(const char* name, std::function<void()> body) {
 
   pthread_attr_t attributes;
   pthread_attr_init(&attributes);
-  pthread_attr_setstacksize(&attributes, kStackBytes);
+  pthread_attr_setstacksize(&attributes, stack_bytes);
   pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
   pthread_t thread{};
   const int error = pthread_create(&thread, &attributes, run_thread, task.get());

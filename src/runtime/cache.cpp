@@ -1,7 +1,6 @@
 #include "runtime/cache.h"
 
 #include "core/environment.h"
-#include "core/float_environment.h"
 #include "runtime/disk_cache.h"
 
 #include <condition_variable>
@@ -133,7 +132,6 @@ void runtime::fetch_cached(CacheStage stage, const std::string& key,
     return;
   }
 
-  const DefaultFloatEnvironment environment;
   const Contents made = std::make_shared<std::string>(make());
   keep(counts.misses, made);
   if (use_disk) disk.store(key, *made);

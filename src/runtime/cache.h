@@ -20,8 +20,7 @@ std::string cache_key(const T&... values) {
 }
 
 /// Offers the key's entry in memory, then the one on disk, to `accept`. If it takes neither, keeps what `make`
-/// returns. Threads that ask for one key take turns, so only the first of them makes it. `make` runs in the
-/// default floating-point environment.
+/// returns. Threads that ask for one key take turns, so only the first of them makes it.
 void fetch_cached(CacheStage stage, const std::string& key, const std::function<bool(std::string_view)>& accept,
                   const std::function<std::string()>& make);
 

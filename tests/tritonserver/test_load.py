@@ -59,12 +59,6 @@ def drop_connections(server):
         connection.sendall(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n")
 
 
-@pytest.fixture(autouse=True)
-def _few_arenas(monkeypatch):
-    """glibc keeps some freed memory in each arena, of which it has 8 a core. With many, that would hide a leak."""
-    monkeypatch.setenv("MALLOC_ARENA_MAX", "8")
-
-
 def test_no_answer_is_wrong_or_lost_and_memory_stays_flat(tmp_path):
     with Server(tmp_path) as server, ThreadPoolExecutor(CLIENTS) as pool:
         load_models(server, 0)

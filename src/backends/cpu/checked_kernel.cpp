@@ -1,7 +1,6 @@
 #include "backends/cpu/checked_kernel.h"
 
 #include "backends/cpu/cpu_kernel.h"
-#include "core/float_environment.h"
 #include "runtime/profiling.h"
 
 #include <mutex>
@@ -22,7 +21,6 @@ class Kernel final : public runtime::Kernel {
     const std::scoped_lock lock(mutex_);
     if (program_) return;
     const runtime::CompileSpan span("generate", info().kernel.name);
-    const DefaultFloatEnvironment environment;
     program_ = compiler::generate_for_checker(module_);
   }
 

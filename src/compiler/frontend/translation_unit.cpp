@@ -6,45 +6,19 @@
 
 #include <fmt/format.h>
 #include <llvm/IR/Module.h>
-#include <pthread.h>
 
-#include <future>
 #include <mutex>
-#include <system_error>
 #include <unordered_map>
 
 namespace metalloid::compiler {
 namespace {
 
-/// Clang recurses over its input. With the limits on nesting, this is enough; only what is touched costs memory.
-constexpr std::size_t kStackBytes = 256 << 20;
-
-void run_on_large_stack(std::packaged_task<void()> task) {
-  pthread_attr_t attributes;
-  pthread_attr_init(&attributes);
-  pthread_attr_setstacksize(&attributes, kStackBytes);
-  pthread_t thread{};
-  const auto run = [](void* erased) -> void* {
-    (*static_cast<std::packaged_task<void()>*>(erased))();
-    return nullptr;
-  };
-  const int error = pthread_create(&thread, &attributes, run, &task);
-  pthread_attr_destroy(&attributes);
-  if (error != 0) {
-    throw OutOfMemoryError("cannot start the compiler's thread: " + std::generic_category().message(error));
-  }
-  pthread_join(thread, nullptr);
-  task.get_future().get();
-}
-
 class Unit final : public TranslationUnit {
  public:
   Unit(std::shared_ptr<SourceFiles> files, CompileOptions options)
       : files_(std::move(files)), options_(std::move(options)) {
-    run_on_large_stack(std::packaged_task<void()>([this] {
-      parse();
-      info_.warnings = file_->diagnostics().take_warnings();
-    }));
+    parse();
+    info_.warnings = file_->diagnostics().take_warnings();
     for (const Kernel& kernel : interface_.kernels) {
       positions_.emplace(kernel.name, info_.kernels.size());
       info_.kernels.push_back(describe(kernel));
@@ -59,13 +33,9 @@ class Unit final : public TranslationUnit {
     const auto position = positions_.find(std::string(kernel));
     if (position == positions_.end()) throw ArgumentError(fmt::format("there is no kernel named '{}'", kernel));
     const std::scoped_lock lock(mutex_);
-    std::unique_ptr<llvm::Module> module;
-    run_on_large_stack(std::packaged_task<void()>([&] {
-      // Clang reports a template's fault once, and would let the next kernel that uses it through.
-      if (file_ == nullptr || file_->diagnostics().getNumErrors() > 0) parse();
-      module = lower(interface_.kernels[position->second], context, outline);
-    }));
-    return module;
+    // Clang reports a template's fault once, and would let the next kernel that uses it through.
+    if (file_ == nullptr || file_->diagnostics().getNumErrors() > 0) parse();
+    return lower(interface_.kernels[position->second], context, outline);
   }
 
  private:

@@ -16,7 +16,7 @@ class Module;
 
 namespace metalloid::compiler {
 
-/// A source file that Clang has parsed and still holds. Safe to use from several threads.
+/// A source file that Clang has parsed and still holds. Safe to use from several compiler threads.
 class TranslationUnit {
  public:
   /// Throws CompileError.
