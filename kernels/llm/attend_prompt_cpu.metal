@@ -18,7 +18,7 @@ constant constexpr int kKeys = 48;
 constant constexpr int kFeatures = (HEAD_SIZE + BLOCK_VECTORS - 1) / BLOCK_VECTORS * BLOCK_VECTORS;
 constant constexpr int kPitch = (kFeatures + 31) / 32 * 32;
 
-// As in src/llm/attention.cpp.
+// As in src/llm/attend_to_prompt.cpp.
 struct Prompt {
   int tokens;
   // Keys before the first token's own.

@@ -20,7 +20,7 @@ constant constexpr int kProductHeads = HEADS + 2 * KEY_HEADS;
 constant constexpr int kPairs = HEAD_SIZE / 2;
 constant constexpr int kPairsInLane = (kPairs + 31) / 32;
 
-// As in src/llm/attention.cpp.
+// As in src/llm/attend_to_cache.cpp.
 struct Attention {
   int slots;
   int window;

@@ -1,7 +1,7 @@
 // For a chunk of a prompt: the queries by head, and the keys and values in the cache's order. A threadgroup has a token.
 #include "heads.h"
 
-// As in src/llm/attention.cpp.
+// As in src/llm/attend_to_prompt.cpp.
 struct Chunk {
   int tokens;
   int first_position;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ops/support/builtin_launch.h"
+#include "ops/support/checks.h"
 
 #include <metalloid/op.hpp>
 
@@ -14,6 +15,7 @@
 
 namespace metalloid::llm {
 
+using ops::ceil_div;
 using ops::Macro;
 
 struct KernelLaunch {
@@ -56,9 +58,9 @@ class Encoder {
   std::map<std::string, OpPlan> plans_;
 };
 
-/// Of a grid.
-inline std::uint32_t groups_for(std::int64_t items, std::int64_t items_in_group) {
-  return static_cast<std::uint32_t>((items + items_in_group - 1) / items_in_group);
+/// An extent of a grid.
+inline std::uint32_t groups_for(std::int64_t items, std::int64_t items_in_group = 1) {
+  return static_cast<std::uint32_t>(ceil_div(items, items_in_group));
 }
 
 }  // namespace metalloid::llm

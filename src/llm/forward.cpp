@@ -53,7 +53,7 @@ class Pass {
     const Cap cap{static_cast<std::uint32_t>(config_.vocabulary), config_.logit_cap};
     encoder_.launch({.kernel = "cap_logits",
                      .arguments = {Bytes::of(cap), logits},
-                     .groups = {groups_for(config_.vocabulary, kThreads), groups_for(count_, 1)},
+                     .groups = {groups_for(config_.vocabulary, kThreads), groups_for(count_)},
                      .threads = kThreads});
   }
 

@@ -27,12 +27,12 @@ Tiling choose_tiling(const Projection& projection) {
   constexpr std::int64_t kMaxLoads = 2;
   constexpr std::int64_t kEnoughGroups = 256;
   const Matrix& matrix = projection.matrix;
-  const std::int64_t width = matrix.bits != 0 ? 16 : pack_width(matrix.columns, matrix.values.dtype());
+  const std::int64_t width = matrix.bits != 0 ? 16 : move_width(matrix.columns, matrix.values.dtype());
   const std::int64_t packs = matrix.columns / width;
-  const std::int64_t steps = groups_for(packs, kMaxThreads);
+  const std::int64_t steps = ceil_div(packs, kMaxThreads);
   const std::int64_t loads = steps == 3 ? 3 : std::min(steps, kMaxLoads);
-  const std::int64_t rounds = groups_for(steps, loads);
-  const std::int64_t threads = std::int64_t{32} * groups_for(packs, 32 * loads * rounds);
+  const std::int64_t rounds = ceil_div(steps, loads);
+  const std::int64_t threads = 32 * ceil_div(packs, 32 * loads * rounds);
 
   const std::int64_t matrices = projection.up != nullptr ? 2 : 1;
   const std::int64_t vectors = projection.input.shape()[0];

@@ -125,7 +125,7 @@ void project_many(Encoder& encoder, const Projection& projection) {
   KernelLaunch packing = {.kernel = "panel_inputs",
                           .macros = {{"DEPTH", kSlabColumns}},
                           .arguments = {packed},
-                          .groups = {groups_for(blocks * block.vectors, 1)},
+                          .groups = {groups_for(blocks * block.vectors)},
                           .threads = kLanes};
   add_input(packing, projection);
   encoder.launch(std::move(packing));
@@ -134,7 +134,7 @@ void project_many(Encoder& encoder, const Projection& projection) {
   product.macros.insert({{"TILE_BLOCKS", kMostTileVectors / block.vectors}, {"DEPTH", kSlabColumns}});
   product.macros.merge(block.macros());
   product.arguments.insert(product.arguments.end(), {packed, Bytes::of(batch)});
-  product.groups = {groups_for(panels, 1), groups_for(blocks, batch.tile_blocks)};
+  product.groups = {groups_for(panels), groups_for(blocks, batch.tile_blocks)};
   encoder.launch(std::move(product));
 }
 
@@ -168,7 +168,7 @@ void embed_panels(Encoder& encoder, const Matrix& embedding, float scale, const 
                       tokens,
                       Bytes::of(token_stride),
                       Bytes::of(scale)};
-  launch.groups = {groups_for(output.shape().front(), 1)};
+  launch.groups = {groups_for(output.shape().front())};
   encoder.launch(std::move(launch));
 }
 

@@ -61,7 +61,7 @@ void project_with_ops(Encoder& encoder, const Projection& projection) {
   const Tensor up_product = is_gated ? encoder.scratch("up product", output.shape(), dtype) : product;
   if (is_gated) multiply(encoder, *projection.up, input, up_product);
 
-  const std::int64_t width = pack_width(matrix.rows, output.dtype());
+  const std::int64_t width = move_width(matrix.rows, output.dtype());
   encoder.launch(
       {.kernel = "finish_product",
        .macros = {{"T", dtype},
@@ -73,7 +73,7 @@ void project_with_ops(Encoder& encoder, const Projection& projection) {
                   {"ACCUMULATES", projection.accumulates}},
        .arguments = {Bytes::of(static_cast<std::uint32_t>(matrix.rows / width)), product, matrix.bias.value_or(product),
                      up_product, (is_gated ? *projection.up : matrix).bias.value_or(product), output},
-       .groups = {groups_for(matrix.rows / width, kThreads), groups_for(output.shape()[0], 1)},
+       .groups = {groups_for(matrix.rows / width, kThreads), groups_for(output.shape()[0])},
        .threads = kThreads});
 }
 
@@ -96,7 +96,7 @@ DType best_vector_type(const Matrix& matrix, std::int64_t vectors) {
 void rms_norm(Encoder& encoder, const Tensor& input, const Tensor& weights, float epsilon, const Tensor& output,
               bool accumulates) {
   const std::int64_t columns = input.shape()[1];
-  const std::int64_t width = encoder.for_gpu() ? pack_width(columns, DType::float32) : 1;
+  const std::int64_t width = encoder.for_gpu() ? move_width(columns, DType::float32) : 1;
   encoder.launch({.kernel = "rms_norm",
                   .macros = {{"IN", input.dtype()},
                              {"OUT", output.dtype()},
@@ -104,7 +104,7 @@ void rms_norm(Encoder& encoder, const Tensor& input, const Tensor& weights, floa
                              {"WIDTH", width},
                              {"ACCUMULATES", accumulates}},
                   .arguments = {Bytes::of(epsilon), weights, input, output},
-                  .groups = {groups_for(input.shape()[0], 1)},
+                  .groups = {groups_for(input.shape()[0])},
                   .threads = encoder.for_gpu() ? 32 * std::min(groups_for(columns / width, 32), 16U) : 32});
 }
 
@@ -122,7 +122,7 @@ void embed(Encoder& encoder, const Matrix& embedding, float scale, const Tensor&
                   {"COLUMNS", embedding.columns}},
        .arguments = {Bytes::of(Lookup{static_cast<std::int32_t>(token_stride), scale}), tokens, embedding.values,
                      embedding.scales.value_or(embedding.values), embedding.offsets.value_or(embedding.values), output},
-       .groups = {groups_for(embedding.columns, kThreads), groups_for(output.shape()[0], 1)},
+       .groups = {groups_for(embedding.columns, kThreads), groups_for(output.shape()[0])},
        .threads = kThreads});
 }
 

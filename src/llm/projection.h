@@ -37,7 +37,7 @@ void rms_norm(Encoder& encoder, const Tensor& input, const Tensor& weights, floa
 inline DType real_type(const Matrix& matrix) { return matrix.scales.value_or(matrix.values).dtype(); }
 
 /// The most elements, up to 16 bytes of them, that can move as one along rows of that length.
-inline std::int64_t pack_width(std::int64_t length, DType dtype) {
+inline std::int64_t move_width(std::int64_t length, DType dtype) {
   return std::gcd(length, static_cast<std::int64_t>(16 / size_of(dtype)));
 }
 

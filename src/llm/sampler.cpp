@@ -12,7 +12,7 @@ constexpr std::int64_t kSummaryFloats = 2;
 void choose_tokens(Encoder& encoder, const Tensor& logits, const Tensor& sequences, bool all_greedy) {
   const auto rows = static_cast<std::uint32_t>(logits.shape()[0]);
   const std::int64_t vocabulary = logits.shape()[1];
-  const std::int64_t runs = groups_for(vocabulary, kRunLength);
+  const std::int64_t runs = ceil_div(vocabulary, kRunLength);
   const Tensor summaries = encoder.scratch("run summaries", {rows, runs, kSummaryFloats}, DType::float32);
 
   const std::uint32_t threads = encoder.for_gpu() ? 256 : 32;
