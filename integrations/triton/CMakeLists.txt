@@ -1,5 +1,10 @@
 file(GLOB triton_sources CONFIGURE_DEPENDS *.cpp)
+# The parser of expressions is the library's own, but is no part of its API.
+foreach(source tune/expression harness/numbers harness/text core/near_names)
+  list(APPEND triton_sources "${PROJECT_SOURCE_DIR}/src/${source}.cpp")
+endforeach()
 add_library(triton_metalloid MODULE ${triton_sources})
+target_include_directories(triton_metalloid PRIVATE "${PROJECT_SOURCE_DIR}/src")
 target_link_libraries(triton_metalloid PRIVATE metalloid fmt::fmt-header-only nlohmann_json::nlohmann_json Threads::Threads)
 set_source_files_properties(${triton_sources} PROPERTIES COMPILE_OPTIONS "${quick_to_build}")
 metalloid_precompile(triton_metalloid json)

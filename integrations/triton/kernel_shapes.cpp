@@ -1,15 +1,11 @@
 #include "kernel_shapes.h"
 
+#include "tune/expression.h"
+
 #include <algorithm>
-#include <cctype>
 
 namespace metalloid::triton {
 namespace {
-
-bool is_identifier(const std::string& text) {
-  return !text.empty() && std::isdigit(static_cast<unsigned char>(text[0])) == 0 &&
-         std::ranges::all_of(text, [](unsigned char c) { return std::isalnum(c) != 0 || c == '_'; });
-}
 
 std::int64_t elements(const Port& port, const Shape& shape) {
   return static_cast<std::int64_t>(port.bytes(shape) / metalloid_dtype_size(port.type.dtype));
@@ -31,7 +27,7 @@ KernelShapes::Rule KernelShapes::read_rule(const Port& port, bool is_input) {
   const std::span dims = std::span(port.dims).subspan(batch_axes_);
   if (const auto text = config_.parameters.text(key)) {
     for (const std::string& part : split_list(*text)) {
-      if (is_input && is_identifier(part) && std::ranges::count(names_, part) == 0) {
+      if (is_input && tune::is_identifier(part) && std::ranges::count(names_, part) == 0) {
         names_.push_back(part);
         rule.extents.emplace_back();
       } else {
@@ -95,7 +91,7 @@ KernelShapes::Solution KernelShapes::solve(const std::vector<Shape>& inputs) con
   if (batch_axes_ != 0) values.push_back(inputs.at(0)[0]);
   for (std::size_t i = 0; i < inputs.size(); ++i) check_input(i, inputs, values);
   for (const Expression& condition : conditions_) {
-    if (to_real(condition.evaluate(values)) == 0) {
+    if (condition.real(values) == 0) {
       refuse("the model requires {}, but the inputs' shapes are {}", condition.text(), inputs);
     }
   }

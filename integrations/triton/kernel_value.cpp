@@ -39,7 +39,7 @@ void store(std::byte* to, metalloid_dtype dtype, const Expression& expression, s
     const auto most = std::min<std::uint64_t>(std::numeric_limits<T>::max(), INT64_MAX);
     put(static_cast<T>(expression.integer(values, std::numeric_limits<T>::min(), static_cast<std::int64_t>(most))));
   };
-  const double real = to_real(expression.evaluate(values));
+  const double real = expression.real(values);
   switch (dtype) {
     case METALLOID_DTYPE_BOOL:
       return put_integer(bool{});

@@ -11,6 +11,7 @@
 #include <cctype>
 #include <charconv>
 #include <cmath>
+#include <utility>
 #include <vector>
 
 namespace metalloid::tune {
@@ -24,21 +25,24 @@ struct Operator {
   int precedence;
 };
 
+constexpr int kEquality = 6;
+constexpr int kOrder = 7;
+
 /// Each comes before those that are its prefixes.
 constexpr std::array<Operator, 18> kOperators = {{
     {"||", 1},
     {"&&", 2},
-    {"==", 6},
-    {"!=", 6},
+    {"==", kEquality},
+    {"!=", kEquality},
     {"<<", 8},
     {">>", 8},
-    {"<=", 7},
-    {">=", 7},
+    {"<=", kOrder},
+    {">=", kOrder},
     {"|", 3},  //
     {"^", 4},
     {"&", 5},
-    {"<", 7},
-    {">", 7},
+    {"<", kOrder},
+    {">", kOrder},
     {"+", 9},
     {"-", 9},
     {"*", 10},
@@ -48,6 +52,7 @@ constexpr std::array<Operator, 18> kOperators = {{
 
 bool is_word(char c) { return std::isalnum(static_cast<unsigned char>(c)) != 0 || c == '_'; }
 bool is_digit(char c) { return c >= '0' && c <= '9'; }
+bool starts_number(std::string_view text) { return !text.empty() && (is_digit(text[0]) || text[0] == '.'); }
 bool is_whole(const Value& value) { return std::holds_alternative<std::int64_t>(value); }
 bool is_true(const Value& value) { return to_real(value) != 0; }
 Value truth(bool value) { return std::int64_t{value}; }
@@ -55,8 +60,10 @@ Value truth(bool value) { return std::int64_t{value}; }
 template <typename T>
 std::optional<Value> compare(std::string_view symbol, const T& a, const T& b) {
   if (symbol == "==" || symbol == "!=") return truth((a == b) == (symbol == "=="));
-  if (symbol == "<" || symbol == ">=") return truth((a < b) == (symbol == "<"));
-  if (symbol == ">" || symbol == "<=") return truth((a > b) == (symbol == ">"));
+  if (symbol == "<") return truth(a < b);
+  if (symbol == ">") return truth(a > b);
+  if (symbol == "<=") return truth(a <= b);
+  if (symbol == ">=") return truth(a >= b);
   return std::nullopt;
 }
 
@@ -183,11 +190,15 @@ class Parser {
 
   Value binary(int precedence, bool live) {
     Value left = unary(live);
-    while (true) {
+    for (int last = 0;;) {
       rest_ = trim(rest_);
       const auto* next =
           std::ranges::find_if(kOperators, [&](Operator each) { return rest_.starts_with(each.symbol); });
       if (next == kOperators.end() || next->precedence < precedence) return left;
+      // C would compare the first comparison's 0 or 1, which no one means.
+      if (std::exchange(last, next->precedence) == next->precedence && (last == kEquality || last == kOrder)) {
+        refuse("comparisons do not chain; join two of them with &&");
+      }
       take(next->symbol);
       const bool is_logical = next->symbol == "&&" || next->symbol == "||";
       const bool is_decided = live && is_logical && is_true(left) == (next->symbol == "||");
@@ -201,7 +212,7 @@ class Parser {
     if (!negates && !take("!")) return primary(live);
     Value value = nested([&] { return unary(live); });
     if (!live) return value;
-    return negates ? operate("-", truth(false), value) : truth(!is_true(value));
+    return negates ? operate("*", std::int64_t{-1}, value) : truth(!is_true(value));
   }
 
   Value primary(bool live) {
@@ -217,7 +228,7 @@ class Parser {
       return text;
     }
     const std::string_view word = take_word();
-    if (!is_identifier(word)) {
+    if (starts_number(word)) {
       Value number = parse_value(word);
       if (std::holds_alternative<std::string>(number)) refuse("'{}' is not a number", word);
       return number;
@@ -226,14 +237,14 @@ class Parser {
     return take("(") ? call(find_function(word), live) : (*lookup_)(word, live);
   }
 
-  /// A name or a number.
+  /// A number, or a name, which may have dots.
   std::string_view take_word() {
-    const bool is_number = !rest_.empty() && (is_digit(rest_[0]) || rest_[0] == '.');
+    const bool is_number = starts_number(rest_);
     std::size_t end = 0;
     for (; end < rest_.size(); ++end) {
       const char c = rest_[end];
       const bool signs_exponent = end > 0 && (c == '-' || c == '+') && (rest_[end - 1] | ' ') == 'e';
-      if (!is_word(c) && !(is_number && (c == '.' || signs_exponent))) break;
+      if (!is_word(c) && c != '.' && !(is_number && signs_exponent)) break;
     }
     if (end == 0) expected("a number or a name");
     return std::exchange(rest_, rest_.substr(end)).substr(0, end);

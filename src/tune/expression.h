@@ -1,4 +1,4 @@
-// The expressions of a manifest: C's, over whole numbers, real numbers and text.
+// The expressions of a manifest, and of a Triton model's parameters: C's, over whole numbers, real numbers and text.
 #pragma once
 
 #include <metalloid/tune.hpp>

@@ -193,6 +193,7 @@ def test_variants_and_constraints_on_the_shape(cli):
         ("n > 200 && !(n == 3) ? -(-5) : 1 / 0", 5),
         ("(n < 1 && 1 / 0) + (n >= 1 || 1 / 0)", 1),
         ("round_up(n + 1, 100) + next_power_of_2(17) + min(1, 2) + max(3, 4) + ceil_div(7, 2)", 341),
+        ("1 + (sqrt(-1) >= 0) + (sqrt(-1) <= 0) + (1 / -0.0 < 0)", 2),
         ("sqrt(n) * 1.5e-1 + ('a' != 'b')", 3.4),
     ],
 )
@@ -216,6 +217,7 @@ def test_expressions(cli, expression, value):
         ({"inputs": {"x": "float[n << 40, n << 40]"}}, "inputs.x: no memory could hold"),
         ({"flops": "(n << 54) * 4"}, "flops: 4611686018427387904 * 4 does not fit"),
         ({"flops": "(" * 100}, "flops: it is nested over 64 deep"),
+        ({"flops": "1 < 2 < 3"}, "flops: comparisons do not chain"),
         ({"let": {"a": "a"}, "flops": "a"}, "let.a: 'a' is not defined here"),
         ({"search": {"A": []}}, "search.A: there must be a value"),
         ({"search": dict.fromkeys("ABCDEFGHIJ", tuple(range(99)))}, "the search space has over 100000 points"),

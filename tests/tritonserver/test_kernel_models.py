@@ -39,7 +39,11 @@ def test_values_are_laid_out_as_the_kernel_declares_them(server, device):
     }"""
     fields = {"tiny": "-(2 + 3) * 4 % 7", "h": "1 / sqrt(n)", "b": "-0.3", "v": "1, 2, 7 / 2 + 1 / 2.0"}
     fields |= {"items[0].flag": "false", "items[0].pair": "0, 0", "items[1].flag": "n > 2"}
-    fields |= {"items[1].pair": "1, max(min(n, 9), 2)", "m": "1, 2, 3, 4, 5, 6", "big": "3 * 1099511627776"}
+    fields |= {
+        "items[1].pair": "1, n > 0 && n < 9 ? max(n, 2) : 1 / 0",
+        "m": "1, 2, 3, 4, 5, 6",
+        "big": "3 * 1099511627776",
+    }
     parameters = {f"bind.p.{field}": text for field, text in fields.items()}
     parameters |= {"bind.list": "0, 0, x.size + y.size", "dims.x": "n", "grid": 1}
     model = server.load(describe("x:FP32[-1]", "y:FP32[10]", parameters, device=device), source)
@@ -127,9 +131,9 @@ kernel void scale(device const float* x, device float* y, constant P& p, {INDEX}
         ({"bind.p.gian": 1}, "'bind.p.gian' means nothing to the kernel 'scale'"),
         ({"bind.p.gain": "1, 2"}, "needs 1 numbers for float, but has 2"),
         ({"bind.p.steps": 256}, "expected 0 to 255, but got 256"),
-        ({"bind.p.steps": 1.5}, "expected an integer"),
-        ({"bind.p.steps": "1 / 0"}, "division by zero"),
-        ({"bind.p.steps": "4294967296 * 4294967296"}, "overflows"),
+        ({"bind.p.steps": 1.5}, "expected a whole number"),
+        ({"bind.p.steps": "1 / 0"}, "divides by zero"),
+        ({"bind.p.steps": "4294967296 * 4294967296"}, "does not fit in 64 bits"),
         ({"bind.y": "z"}, "has none named 'z'"),
         ({"bind.x": "missing.npy"}, "missing.npy"),
         ({"kernel": "scael"}, "no kernel.*scael"),
@@ -137,7 +141,7 @@ kernel void scale(device const float* x, device float* y, constant P& p, {INDEX}
         ({"grid": "rows"}, "'rows' is not known here; the names are x.size, y.size"),
         ({"grid": "(1 + 2"}, r"expected '\)'"),
         ({"grid": ""}, "expected a number or a name"),
-        ({"grid": "(" * 2000}, "nested more than 32 deep"),
+        ({"grid": "(" * 2000}, "nested over 64 deep"),
         ({"grid": "1+" * 3000}, "over 4096 bytes"),
         ({"grid": "1, 1, 1, 1"}, "more than three"),
         ({"groups": 1}, "needs 'threadgroup'"),
