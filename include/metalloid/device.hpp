@@ -68,6 +68,8 @@ class METALLOID_API Device {
   /// The device's default stream.
   Stream stream() const;
   Stream create_stream() const;
+  /// For a caller that waits after each piece of work. On the CPU, it may run brief work on the caller's thread.
+  Stream create_eager_stream() const;
   /// Wraps the caller's `CUstream`, which must outlive the result, or `MTLCommandQueue`. See also metal.hpp.
   Stream wrap_stream(void* native_handle) const;
 

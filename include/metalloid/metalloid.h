@@ -391,6 +391,8 @@ void metalloid_graph_release(metalloid_graph* graph);
 /// A handle to the device's default stream.
 metalloid_error* metalloid_stream_default(const metalloid_device* device, metalloid_stream** stream);
 metalloid_error* metalloid_stream_create(const metalloid_device* device, metalloid_stream** stream);
+/// For a caller that waits after each piece of work. On the CPU, it may run brief work on the caller's thread.
+metalloid_error* metalloid_stream_create_eager(const metalloid_device* device, metalloid_stream** stream);
 /// Shares your `CUstream`, which must outlive all that uses the result, or your `MTLCommandQueue`.
 metalloid_error* metalloid_stream_wrap(const metalloid_device* device, void* native_handle, metalloid_stream** stream);
 /// The `CUstream` on NVIDIA, the `MTLCommandQueue` on Metal, and NULL on the CPU.

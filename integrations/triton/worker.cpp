@@ -57,7 +57,7 @@ void write_piece(const Piece& to, const void* from) {
 
 Worker::Worker(const char* device_id)
     : device_(get<metalloid_device*>(metalloid_device_open, device_id)),
-      stream_(get<metalloid_stream*>(metalloid_stream_create, device())) {
+      stream_(get<metalloid_stream*>(metalloid_stream_create_eager, device())) {
   const std::string id = get<const metalloid_device_info*>(metalloid_device_get_info, device())->id;
   if (id.starts_with("cuda:")) gpu_ = std::stoi(id.substr(id.find(':') + 1));
 }

@@ -1,5 +1,4 @@
 #include "backends/stored_kernels.h"
-#include "core/float_environment.h"
 #include "runtime/archive.h"
 #include "runtime/digest.h"
 #include "runtime/profiling.h"
@@ -80,7 +79,6 @@ LibraryBuilder::LibraryBuilder() : state_(std::make_shared<detail::LibraryBuilde
 std::vector<Diagnostic> LibraryBuilder::add(const Source& source, const CompileOptions& options,
                                             const Progress& progress) const {
   detail::LibraryBuilderState& builder = *detail::Access::state(*this);
-  const DefaultFloatEnvironment environment;
   const auto files = std::make_shared<SourceFiles>(source);
   const auto flattened = std::make_shared<SourceFiles>(Source{.text = flatten(*files, options), .path = source.path});
   const std::set<std::string> inlined = headers_read(*files);

@@ -138,6 +138,10 @@ metalloid_error* metalloid_stream_create(const metalloid_device* device, metallo
   return create(stream, [&] { return get(device).create_stream(); });
 }
 
+metalloid_error* metalloid_stream_create_eager(const metalloid_device* device, metalloid_stream** stream) {
+  return create(stream, [&] { return get(device).create_eager_stream(); });
+}
+
 metalloid_error* metalloid_stream_wrap(const metalloid_device* device, void* native_handle, metalloid_stream** stream) {
   return create(stream, [&] { return get(device).wrap_stream(native_handle); });
 }

@@ -5,7 +5,7 @@
 namespace metalloid {
 
 /// For its lifetime, the thread rounds to nearest, keeps subnormals and traps on nothing. A caller's own modes would
-/// otherwise change the constants that the compiler computes, and the cache would keep them.
+/// otherwise change the values that we compute on its thread.
 class DefaultFloatEnvironment {
  public:
   DefaultFloatEnvironment() {

@@ -5,7 +5,7 @@
 
 namespace metalloid {
 
-/// A CPU kernel holds the private arrays of 32 lanes on its stack. Pages that it does not touch cost nothing.
+/// A CPU kernel spills the registers of 32 lanes to its stack. Pages that it does not touch cost nothing.
 constexpr std::size_t kThreadStackBytes = std::size_t{64} << 20;
 
 /// Starts a detached thread that has a large stack, the default floating-point environment and the process's cores,

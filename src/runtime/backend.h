@@ -139,6 +139,8 @@ class Backend {
   virtual void finish() = 0;
 
   virtual std::unique_ptr<Queue> create_queue() = 0;
+  /// One that may run brief work on the thread that queues it.
+  virtual std::unique_ptr<Queue> create_eager_queue() { return create_queue(); }
   virtual std::unique_ptr<Queue> wrap_queue(void* native_handle) = 0;
   virtual std::unique_ptr<Recording> create_recording() = 0;
 

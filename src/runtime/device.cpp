@@ -75,6 +75,11 @@ Stream Device::create_stream() const {
   return make_stream(device, device.backend->create_queue());
 }
 
+Stream Device::create_eager_stream() const {
+  detail::DeviceState& device = *Access::state(*this);
+  return make_stream(device, device.backend->create_eager_queue());
+}
+
 Stream Device::wrap_stream(void* native_handle) const {
   detail::DeviceState& device = *Access::state(*this);
   return make_stream(device, device.backend->wrap_queue(native_handle));

@@ -119,6 +119,14 @@ void test_buffers(void) {
   OK(metalloid_stream_synchronize(stream));
   CHECK(released == 1);
 
+  metalloid_stream* eager;
+  OK(metalloid_stream_create_eager(device, &eager));
+  OK(metalloid_stream_copy(eager, back, front));
+  CHECK(holds(eager, whole, (float[]){0, 4, 0, 4}));
+  OK(metalloid_stream_fill(eager, back, 0));
+  OK(metalloid_stream_synchronize(eager));
+  metalloid_stream_release(eager);
+
   void* native;
   metalloid_stream* same;
   OK(metalloid_stream_get_native_handle(stream, &native));

@@ -1,5 +1,7 @@
 #include "runtime/kernels.h"
 
+#include <array>
+#include <cfenv>
 #include <thread>
 
 namespace metalloid::test {
@@ -160,6 +162,20 @@ TEST_P(Streams, ThreadsMayShareAStreamALaunchAndAGraph) {
   EXPECT_EQ(download<int>(data), ramp(2000, 12000));
 }
 
+TEST_P(Streams, ThreadsMayShareAnEagerStream) {
+  const Stream stream = device().create_eager_stream();
+  const Buffer data = device().allocate(256);
+  stream.write(data, ramp(64));
+  const Launch launch = add(data, data, 1);
+  in_threads(6, [&](int thread) {
+    for (int i = 0; i < 2000; ++i) {
+      stream.dispatch(launch);
+      if (i % 7 == thread) stream.synchronize();
+    }
+  });
+  EXPECT_EQ(stream.read<int>(data), ramp(64, 12000));
+}
+
 TEST_P(Streams, ThreadsChurnStreamsAndMemoryWithoutMixingThem) {
   const Pipeline pipeline = device().compile({kKernels}).pipeline("add");
   in_threads(6, [&](int thread) {
@@ -199,7 +215,52 @@ TEST(CpuStreams, CallsReturnBeforeTheWorkIsDone) {
   EXPECT_THAT(values, Each(2));
 }
 
-// The last launch was brief, so this one starts on one thread.
+TEST(CpuStreams, AnIdleEagerStreamMakesSmallTransfersAtOnce) {
+  const Device cpu = Device::open("cpu");
+  const Stream stream = cpu.create_eager_stream();
+  std::vector values(64, 0);
+  const Buffer data = cpu.wrap_buffer(values.data(), 256);
+  for (std::uint8_t byte = 1; byte < 100; ++byte) {
+    stream.fill(data.slice(0, 128), byte);
+    stream.copy(data.slice(128), data.slice(0, 128));
+    ASSERT_EQ(values.back(), byte * 0x01010101);
+  }
+}
+
+TEST(CpuStreams, ABusyEagerStreamKeepsItsOrder) {
+  const Device cpu = Device::open("cpu");
+  const Stream stream = cpu.create_eager_stream();
+  const Stream other = cpu.create_stream();
+  std::vector values(64, 0);
+  const Buffer data = cpu.wrap_buffer(values.data(), 256);
+  for (int i = 0; i < 10; ++i, stream.synchronize()) stream.dispatch(add(data, data, 0));
+  Gate gate(other);
+  stream.wait(other.record());
+  stream.fill(data, 1);
+  stream.dispatch(add(data, data, 1));
+  EXPECT_THAT(values, Each(0));
+  gate.open();
+  stream.synchronize();
+  EXPECT_THAT(values, Each(0x01010102));
+}
+
+TEST(CpuStreams, AnEagerLaunchIgnoresAndKeepsItsCallersRounding) {
+  const Device cpu = Device::open("cpu");
+  const Stream stream = cpu.create_eager_stream();
+  std::array values = {1.0F, 0x1p-30F, 0.0F};
+  Launch launch(cpu.compile({"kernel void k(device float* x) { x[2] = x[0] + x[1]; }"}).pipeline("k"));
+  launch.buffer(0, cpu.wrap_buffer(values.data(), sizeof values)).threads({1});
+  std::fesetround(FE_UPWARD);
+  for (int i = 0; i < 100; ++i) {
+    stream.dispatch(launch);
+    stream.synchronize();
+    EXPECT_EQ(values[2], 1.0F);
+  }
+  EXPECT_EQ(std::fegetround(), FE_UPWARD);
+  std::fesetround(FE_TONEAREST);
+}
+
+// The last launch was brief, so this one starts on one thread: a worker, or the caller.
 TEST(CpuStreams, ALaunchThatTurnsOutLongIsFinished) {
   const Device cpu = Device::open("cpu");
   const Library library = cpu.compile({R"(
@@ -214,6 +275,12 @@ TEST(CpuStreams, ALaunchThatTurnsOutLongIsFinished) {
   for (int round = 0; round < 100; ++round) cpu.stream().dispatch(launch.value(1, round % 10 == 9 ? 20000U : 0U));
   cpu.stream().synchronize();
   EXPECT_THAT(counts, Each(100));
+
+  const Stream eager = cpu.create_eager_stream();
+  for (int round = 0; round < 100; ++round, eager.synchronize()) {
+    eager.dispatch(launch.value(1, round % 10 == 9 ? 20000U : 0U));
+  }
+  EXPECT_THAT(counts, Each(200));
 }
 
 // Single-pass scans wait for earlier groups in this way.

@@ -39,6 +39,7 @@ class Backend final : public runtime::Backend {
   void finish() override { scheduler_.wait_for_all(); }
 
   std::unique_ptr<runtime::Queue> create_queue() override { return make_queue(scheduler_); }
+  std::unique_ptr<runtime::Queue> create_eager_queue() override { return make_eager_queue(scheduler_); }
 
   std::unique_ptr<runtime::Queue> wrap_queue(void* /*native_handle*/) override {
     throw ArgumentError("the CPU has no native streams to wrap");

@@ -15,10 +15,13 @@ using runtime::Binding;
 
 // Waking another thread takes about this long.
 constexpr double kBriefNanoseconds = 10'000;
+// Variables are in scratch memory, so a kernel's stack holds only what its instructions spill: under 1 MiB for this.
+constexpr std::size_t kShortCodeBytes = std::size_t{64} << 10;
 
 struct Function {
   std::shared_ptr<const compiler::CpuEntry> entry;
   std::size_t scratch_bytes = 0;
+  std::size_t code_bytes = 0;
 };
 
 class Kernel final : public runtime::Kernel {
@@ -33,7 +36,7 @@ class Kernel final : public runtime::Kernel {
       static const auto* const fingerprint = new std::string(compiler::host_fingerprint());
       const compiler::Code code = code_.generate("cpu", *fingerprint, variant);
       const runtime::CompileSpan span("load", info().kernel.name);
-      return Function{compiler::load(code), code.scratch_bytes};
+      return Function{compiler::load(code), code.scratch_bytes, code.bytes.size()};
     });
   }
 
@@ -87,7 +90,7 @@ class Plan final : public TaskPlan {
 
 std::unique_ptr<runtime::Plan> Kernel::create_plan() { return std::make_unique<Plan>(*this); }
 
-/// The calling worker's own memory, which grows to the most that a kernel has needed.
+/// The calling thread's own memory, which grows to the most that a kernel has needed.
 std::byte* worker_memory(std::size_t bytes) {
   thread_local std::vector<runtime::ValueLine> lines;
   static_assert(alignof(runtime::ValueLine) >= compiler::kScratchAlignment);
@@ -131,6 +134,11 @@ class LaunchTask final : public Task {
   }
 
   bool is_brief() const override { return cost().load(std::memory_order_relaxed) * threads() < kBriefNanoseconds; }
+
+  bool suits_any_thread() const override {
+    const auto is_short = [](const Function* function) { return !function || function->code_bytes <= kShortCodeBytes; };
+    return is_brief() && is_short(work_->whole) && is_short(work_->edge);
+  }
 
   void finished(std::chrono::nanoseconds elapsed, unsigned workers) override {
     cost().store(static_cast<double>(elapsed.count()) * workers / threads(), std::memory_order_relaxed);

@@ -17,6 +17,7 @@ using Clock = std::chrono::steady_clock;
 constexpr std::size_t kTransferPart = std::size_t{1} << 20;
 // A longer write waits for its turn, in place of making a copy.
 constexpr std::size_t kMaxStagedWrite = std::size_t{1} << 20;
+constexpr std::size_t kBriefTransfer = std::size_t{64} << 10;
 
 /// Calls `body(offset, size)` for the pieces of a range of bytes.
 template <typename Body>
@@ -29,6 +30,8 @@ class RangeTask final : public Task {
     const std::size_t offset = first * kTransferPart;
     body_(offset, std::min<std::size_t>(bytes_, end * kTransferPart) - offset);
   }
+
+  bool suits_any_thread() const override { return bytes_ <= kBriefTransfer; }
 
  private:
   std::size_t bytes_;
@@ -74,7 +77,7 @@ std::byte* start_of(const Buffer& buffer) { return static_cast<std::byte*>(buffe
 
 class Queue final : public runtime::Queue {
  public:
-  explicit Queue(Scheduler& scheduler) : scheduler_(scheduler) {}
+  Queue(Scheduler& scheduler, bool eager) : scheduler_(scheduler), eager_(eager) {}
 
   void dispatch(const runtime::PreparedLaunch& launch) override { submit(make_task(launch)); }
 
@@ -131,7 +134,8 @@ class Queue final : public runtime::Queue {
  private:
   Point submit(std::unique_ptr<Task> task) {
     const std::scoped_lock lock(mutex_);
-    return scheduler_.submit(sequence_, std::move(task));
+    return eager_ ? scheduler_.submit_eagerly(sequence_, std::move(task))
+                  : scheduler_.submit(sequence_, std::move(task));
   }
 
   template <typename Body>
@@ -154,14 +158,19 @@ class Queue final : public runtime::Queue {
   }
 
   Scheduler& scheduler_;
+  bool eager_;
   std::shared_ptr<Sequence> sequence_ = std::make_shared<Sequence>();
-  /// Keeps other threads' work out of a replay, and out of a copy that the caller makes itself.
+  /// Keeps other threads' work out of a replay, and out of what the caller runs or copies itself.
   std::mutex mutex_;
 };
 
 }  // namespace
 
-std::unique_ptr<runtime::Queue> make_queue(Scheduler& scheduler) { return std::make_unique<Queue>(scheduler); }
+std::unique_ptr<runtime::Queue> make_queue(Scheduler& scheduler) { return std::make_unique<Queue>(scheduler, false); }
+
+std::unique_ptr<runtime::Queue> make_eager_queue(Scheduler& scheduler) {
+  return std::make_unique<Queue>(scheduler, true);
+}
 
 std::unique_ptr<runtime::Recording> make_recording() { return std::make_unique<LaunchList>(); }
 

@@ -1,5 +1,6 @@
 #include "backends/cpu/scheduler.h"
 
+#include "core/float_environment.h"
 #include "core/os/os.h"
 #include "core/threads.h"
 
@@ -51,6 +52,20 @@ Point Scheduler::submit(const std::shared_ptr<Sequence>& sequence, std::unique_p
     summon(ready_.size());
   }
   return {sequence, ++sequence->submitted};
+}
+
+Point Scheduler::submit_eagerly(const std::shared_ptr<Sequence>& sequence, std::unique_ptr<Task> task) {
+  Point end = end_of(sequence);
+  if (reached(end) && task->suits_any_thread()) {
+    const DefaultFloatEnvironment environment;
+    task->started_ = Clock::now();
+    run_parts(*task, true);
+    if (task->next_part_ >= task->parts_) {
+      task->finished(Clock::now() - task->started_, 1);
+      return end;
+    }
+  }
+  return submit(sequence, std::move(task));
 }
 
 Point Scheduler::end_of(const std::shared_ptr<Sequence>& sequence) {

@@ -31,6 +31,8 @@ class Task {
   virtual void run(std::uint64_t first, std::uint64_t end) = 0;
   /// Whether it is likely to be over before a second thread could be woken.
   virtual bool is_brief() const { return false; }
+  /// Whether it is brief, and needs so little stack that any thread could run it.
+  virtual bool suits_any_thread() const { return false; }
   /// Called once, with the time from its start to its end.
   virtual void finished(std::chrono::nanoseconds /*elapsed*/, unsigned /*threads*/) {}
 
@@ -88,6 +90,9 @@ class Scheduler {
 
   /// Returns the point after the task. Waits if the sequence is very far ahead of the workers.
   Point submit(const std::shared_ptr<Sequence>& sequence, std::unique_ptr<Task> task);
+  /// The same, but if the sequence is idle and the task suits any thread, the caller runs it first, until it ends or
+  /// proves long. No other thread may submit to the sequence meanwhile.
+  Point submit_eagerly(const std::shared_ptr<Sequence>& sequence, std::unique_ptr<Task> task);
   /// The point after everything that has been submitted.
   Point end_of(const std::shared_ptr<Sequence>& sequence);
 
