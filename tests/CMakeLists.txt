@@ -7,6 +7,9 @@ target_link_libraries(metalloid_tests PRIVATE metalloid metalloid_bench GTest::g
 metalloid_precompile(metalloid_tests tests)
 
 add_subdirectory(runtime)
+if(TARGET triton_metalloid)
+  add_subdirectory(tritonserver/double)
+endif()
 
 # metalloid_test_variant(TARGET FOLDER REGEX SOURCE...) links another libmetalloid.so in FOLDER, from the library's objects
 # that do not match REGEX and from the sources. With LD_LIBRARY_PATH, the programs of the main build run on it.

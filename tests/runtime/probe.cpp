@@ -1,6 +1,9 @@
 // A small user of the library, for tests of what happens across processes and at their start and end.
-// Usage: metalloid_runtime_probe DEVICE (run COUNT | abandon | overrun | info)
+// Usage: metalloid_runtime_probe DEVICE (run COUNT | abandon | overrun | fork | info)
 #include <metalloid/metalloid.hpp>
+
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include <iostream>
 #include <string>
@@ -48,10 +51,24 @@ int abandon(const Device& device) {
   return 0;
 }
 
+/// Builds a library before a fork, and in the child, which has none of the compiler's threads.
+int build_after_fork() {
+  LibraryBuilder().add(source(1));
+  if (fork() == 0) {
+    alarm(120);
+    LibraryBuilder().add(source(2));
+    _exit(0);
+  }
+  int status = 0;
+  wait(&status);
+  return status == 0 ? 0 : 1;
+}
+
 }  // namespace
 
 int main(int argc, char** argv) try {
   const std::vector<std::string> words(argv, argv + argc);
+  if (words.at(2) == "fork") return build_after_fork();
   const Device device = Device::open(words.at(1));
   if (words.at(2) == "run") return run(device, std::stoi(words.at(3)));
   if (words.at(2) == "overrun") return overrun(device);

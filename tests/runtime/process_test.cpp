@@ -1,12 +1,15 @@
-// Tests that need processes of their own: see probe.cpp and cuda_double/.
+// Tests that need processes of their own: see probe.cpp, cuda_double/ and tritonserver/double/.
 #include "cli/process.h"
 #include "support/device_test.h"
 #include "support/temporary_folder.h"
 
 #include <gmock/gmock.h>
 
+#include <algorithm>
 #include <cstdio>
+#include <fstream>
 #include <future>
+#include <thread>
 
 namespace metalloid::test {
 namespace {
@@ -104,15 +107,46 @@ TEST(Environment, ManyCpuThreadsKeepStreamsInOrder) {
   EXPECT_THAT(outcome.output, HasSubstr("[       OK ]"));
 }
 
+TEST(CompilerThreads, AForkedChildStartsItsOwn) {
+  const Outcome outcome = probe("", "cpu fork");
+  EXPECT_EQ(outcome.status, 0) << outcome.output;
+}
+
+TEST(CompilerThreads, OneServesCallersThatComeOneAfterAnother) {
+  if (!fs::exists("/proc/self/task")) GTEST_SKIP() << "it needs Linux's list of threads";
+  const auto count_threads = [] {
+    return std::ranges::count_if(fs::directory_iterator("/proc/self/task"), [](const fs::path& task) {
+      std::string name;
+      std::ifstream(task / "comm") >> name;
+      return name == "metalloid-llvm";
+    });
+  };
+  const auto compile = [] { LibraryBuilder().add({"kernel void k() {}"}); };
+  compile();
+  const auto before = count_threads();
+  for (int i = 0; i < 5; ++i) std::thread(compile).join();
+  EXPECT_GT(before, 0);
+  EXPECT_EQ(count_threads(), before);
+}
+
+void expect_to_pass_with_the_drivers_double(const std::string& program) {
+  const std::string environment =
+      "LD_LIBRARY_PATH=" + in_quotes(build_folder() / "cuda_double") + ":\"$LD_LIBRARY_PATH\"";
+  const Outcome outcome = run(environment, program, "");
+  EXPECT_EQ(outcome.status, 0) << outcome.output;
+  EXPECT_THAT(outcome.output, HasSubstr("[       OK ]"));
+}
+
 TEST(CudaBackend, PassesItsCasesAgainstADoubleOfTheDriver) {
 #ifdef __APPLE__
   GTEST_SKIP() << "NVIDIA has no driver for macOS";
 #endif
-  const std::string environment =
-      "LD_LIBRARY_PATH=" + in_quotes(build_folder() / "cuda_double") + ":\"$LD_LIBRARY_PATH\"";
-  const Outcome outcome = run(environment, "metalloid_cuda_double_tests", "");
-  EXPECT_EQ(outcome.status, 0) << outcome.output;
-  EXPECT_THAT(outcome.output, HasSubstr("[       OK ]"));
+  expect_to_pass_with_the_drivers_double("metalloid_cuda_double_tests");
+}
+
+TEST(TritonBackend, ServesFromSeveralGpusOfADoubleOfTheDriver) {
+  if (!fs::exists(build_folder() / "libtriton_metalloid.so")) GTEST_SKIP() << "the Triton backend is not built";
+  expect_to_pass_with_the_drivers_double("metalloid_triton_double_tests");
 }
 
 }  // namespace

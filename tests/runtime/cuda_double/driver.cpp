@@ -217,6 +217,7 @@ void run_kernel(const Node& node, int device) {
     checked(address, 1, device);
   }
   if (std::exchange(world.state.fault_next_kernel, false)) world.faulted.at(device) = true;
+  if (world.state.kernel) world.state.kernel(node.launch);
   world.state.launches.push_back(node.launch);
 }
 

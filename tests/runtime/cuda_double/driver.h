@@ -5,6 +5,7 @@
 
 #include <array>
 #include <cstddef>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -31,6 +32,8 @@ struct State {
   int max_threads = 1024;
   bool refuse_ptx = false;
   bool fault_next_kernel = false;
+  /// If set, it does the work of each launch, on memory that the host can reach.
+  std::function<void(const Launch&)> kernel;
 
   /// Those that have run.
   std::vector<Launch> launches;
