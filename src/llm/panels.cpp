@@ -1,14 +1,10 @@
 #include "llm/panels.h"
 
-#include "ops/support/checks.h"
-
 #include <algorithm>
 #include <array>
 
 namespace metalloid::llm {
 namespace {
-
-using ops::ceil_div;
 
 constexpr std::uint32_t kLanes = 32;
 /// With more, it pays to turn the weights into floats first.

@@ -1,5 +1,6 @@
 // The CUDA back end against a double of the driver. Each case has a process of its own.
 #include "runtime/cuda_double/driver.h"
+#include "runtime/cuda_double/parameter.h"
 #include "runtime/kernels.h"
 
 #include <metalloid/op.hpp>
@@ -8,7 +9,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <cstring>
 #include <thread>
 
 namespace {
@@ -25,6 +25,7 @@ void operator delete(void* address, std::size_t /*size*/) noexcept { std::free(a
 namespace metalloid::test {
 namespace {
 
+using cuda_double::parameter;
 using cuda_double::state;
 using testing::ElementsAre;
 using testing::HasSubstr;
@@ -44,14 +45,6 @@ class Cuda : public testing::Test {
     gpu().stream().dispatch(launch);
     gpu().stream().synchronize();
     return state().launches.at(state().launches.size() - 1);
-  }
-
-  template <typename T>
-  static T parameter(const cuda_double::Launch& launch, std::size_t index) {
-    T value{};
-    EXPECT_GE(launch.parameters.at(index).size(), sizeof(value));
-    std::memcpy(static_cast<void*>(&value), launch.parameters.at(index).data(), sizeof(value));
-    return value;
   }
 };
 

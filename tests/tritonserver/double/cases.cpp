@@ -1,5 +1,7 @@
 // One model on the CPU and on two GPUs, against doubles of the server and of NVIDIA's driver.
 #include "runtime/cuda_double/driver.h"
+#include "runtime/cuda_double/parameter.h"
+#include "runtime/kernels.h"
 #include "support/temporary_folder.h"
 #include "tritonserver/double/server.h"
 
@@ -7,14 +9,13 @@
 #include <metalloid/metalloid.hpp>
 
 #include <array>
-#include <cstring>
 #include <deque>
-#include <numeric>
 
 namespace metalloid::test {
 namespace {
 
 namespace api = triton::api;
+using cuda_double::parameter;
 using cuda_double::state;
 using testing::HasSubstr;
 using Place = std::optional<int>;
@@ -36,13 +37,6 @@ constexpr const char* kConfig = R"({
   "parameters": {"bind.count": {"string_value": "x.size"}}
 })";
 
-template <typename T>
-T parameter(const cuda_double::Launch& launch, std::size_t index) {
-  T value{};
-  std::memcpy(static_cast<void*>(&value), launch.parameters.at(index).data(), sizeof(value));
-  return value;
-}
-
 /// The driver's double has checked that all three are in the memory of the launch's GPU.
 void add_on_host(const cuda_double::Launch& launch) {
   for (int i = 0; i < parameter<int>(launch, 3); ++i) {
@@ -54,12 +48,6 @@ Device device_at(Place place) { return Device::open(place ? "cuda:" + std::to_st
 
 std::string message_of(api::Error* error) { return error ? std::unique_ptr<api::Error>(error)->message : ""; }
 
-std::vector<int> row_from(int first) {
-  std::vector<int> row(kLength);
-  std::iota(row.begin(), row.end(), first);
-  return row;
-}
-
 Buffer upload(Place place, const std::vector<int>& values) {
   const Device device = device_at(place);
   Buffer buffer = device.allocate(values.size() * sizeof(int));
@@ -70,7 +58,8 @@ Buffer upload(Place place, const std::vector<int>& values) {
 
 /// A request, with the memory of its input and its output.
 struct Call {
-  Call(int first, Place from, Place to) : first(first), x(upload(from, row_from(first))), y(upload(to, row_from(-99))) {
+  Call(int first, Place from, Place to)
+      : first(first), x(upload(from, ramp(kLength, first))), y(upload(to, ramp(kLength, -99))) {
     request.x = {{x.address(), from, {1, kLength}}};
     request.response.y = {{y.address(), to, {}}};
   }
@@ -80,7 +69,7 @@ struct Call {
     EXPECT_TRUE(request.response.sent && request.released);
     EXPECT_EQ(request.response.error, "");
     EXPECT_EQ(request.response.y.shape, request.x.shape);
-    EXPECT_EQ(y.device().stream().read<int>(y), row_from(first + kBias));
+    EXPECT_EQ(y.device().stream().read<int>(y), ramp(kLength, first + kBias));
   }
 
   int first;
